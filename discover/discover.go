@@ -1,0 +1,135 @@
+// Package discover finds the images that a release names, and where each is
+// written. [Find] reads charts, OLM bundles and catalogs, kustomizations,
+// Compose files, manifests and lists. It asks no registry about the images.
+package discover
+
+import (
+	"context"
+	"io"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/archcheck/archcheck/policy"
+	"github.com/archcheck/archcheck/report"
+)
+
+// Options say how targets are read. The zero value reads local targets with
+// their defaults.
+type Options struct {
+	// Policy supplies extraImages, imagePaths and chart profiles. It may be nil.
+	Policy *policy.Policy
+	Chart  ChartOptions
+	// Fetcher gets what is not on disk. Without one, such targets are errors.
+	Fetcher Fetcher
+	// Stdin is read for the target "-".
+	Stdin io.Reader
+	// CacheDir is where downloaded charts are kept. Empty keeps none.
+	CacheDir string
+}
+
+// ChartOptions are Helm's flags of the same names.
+type ChartOptions struct {
+	Values      []string
+	Set         []string
+	SetString   []string
+	KubeVersion string
+	APIVersions []string
+	Namespace   string // "default" when empty
+	ReleaseName string // "release" when empty
+	// Optional also renders the components that the values leave switched off.
+	Optional bool
+}
+
+// Fetcher gets remote content; *inspect.Client is one. Its errors match
+// [io/fs.ErrNotExist] when the server says that the content is absent, and
+// [io/fs.ErrPermission] when it refuses. Any other error settles nothing.
+type Fetcher interface {
+	// Chart returns the archive of a Helm chart in an OCI registry.
+	Chart(ctx context.Context, image string) ([]byte, error)
+	// Tags lists a repository's tags.
+	Tags(ctx context.Context, repository string) ([]string, error)
+	// Download returns the body of an HTTP or HTTPS URL.
+	Download(ctx context.Context, url string) ([]byte, error)
+	// Files returns the regular files under some folders of an image, by their
+	// path from its root, without a leading slash.
+	Files(ctx context.Context, image string, folders ...string) (map[string][]byte, error)
+}
+
+// Result is what the targets name.
+type Result struct {
+	// References has one element for each place where an image is named.
+	References []Reference
+	// Unread lists remote content that could not be fetched, whose images are
+	// therefore unknown.
+	Unread []Unread
+	// Notes are remarks for the summary.
+	Notes []string
+}
+
+// Unread is a remote chart, dependency or bundle that could not be fetched.
+type Unread struct {
+	// Name is the image's full name, or a URL.
+	Name   string
+	Origin report.Origin
+	Err    error
+}
+
+// Reference is one mention of an image.
+type Reference struct {
+	// Image is the full name, or the text as written if Err is set.
+	Image string
+	// Err says why the text is not a valid reference.
+	Err    error
+	Origin report.Origin
+	// Kubernetes says that a Kubernetes node will pull it under this name.
+	Kubernetes bool
+	// Data says that it is an artifact that never runs: a chart or an OLM bundle.
+	Data bool
+	// Superseded marks what a catalog names only in bundles that head no channel.
+	Superseded bool
+	// Direct marks an image that was itself given, on the command line or in a
+	// list. If it turns out to be a bundle or a catalog, [Open] reads it.
+	Direct bool
+	// Platform is the only platform that it is pulled for, if the source fixes
+	// one, as a Compose service can.
+	Platform report.Platform
+	// Workload is the pod that pulls the image, as a container or a volume. It
+	// is nil for images that a pod merely mentions.
+	Workload *Workload
+	// Container is the container that runs the image, if any.
+	Container *corev1.Container
+	// Operator is the ClusterServiceVersion that names it, if any.
+	Operator *Operator
+	// Retyped is set when YAML typing changed the tag.
+	Retyped *Retyped
+}
+
+// Workload is an object with a pod template. References of one pod share it.
+type Workload struct {
+	// Origin locates the pod template. Its Written is empty.
+	Origin report.Origin
+	Pod    corev1.PodSpec
+	// Partial says that Pod is a fragment or a template that a controller
+	// completes, so that its tolerations and mounts may not be all there are.
+	Partial bool
+}
+
+// Operator is a ClusterServiceVersion, or a catalog's record of one. References
+// of one operator share it.
+type Operator struct {
+	// Origin locates its labels, or else its metadata. Its Written is empty.
+	Origin report.Origin
+	Labels map[string]string
+	// Unlabelled says that the labels are not known, as for a catalog's bundle
+	// that carries no CSV metadata.
+	Unlabelled bool
+	// RelatedImages holds the full names in spec.relatedImages.
+	RelatedImages []string
+}
+
+// Retyped records an unquoted value that YAML read as something else: 6.10 as 6.1.
+type Retyped struct {
+	Setting  report.Setting
+	Written  string
+	Rendered string
+}

@@ -1,0 +1,121 @@
+package inspect
+
+import (
+	"github.com/archcheck/archcheck/internal/platform"
+	"github.com/archcheck/archcheck/report"
+)
+
+// Image is what a registry holds under one reference.
+type Image struct {
+	// Name is the full name as it was given, before any rewrite.
+	Name string
+	// Rewritten is the name that the registry was asked for, if it differs.
+	Rewritten string
+	// Err is set when the manifest could not be read. It matches
+	// [io/fs.ErrNotExist] when the registry says that it is absent, and
+	// [io/fs.ErrPermission] when it refuses. Any other error settles nothing.
+	Err error
+	// Visibility is what a stranger found: public, or private when refused,
+	// which on most registries also covers absent images. It is empty when the
+	// stranger got neither answer, and VisibilityErr then says why.
+	Visibility    report.Visibility
+	VisibilityErr error
+	// Credentials says where the credentials that were tried came from. It is
+	// empty if there were none.
+	Credentials string
+
+	Digest      string
+	MediaType   string
+	Annotations map[string]string
+	// TagDigest is where the tag of a tag@digest reference points now. It is
+	// empty if the tag is gone, or could not be read, as TagErr then says.
+	TagDigest string
+	TagErr    error
+	// Index is false for a lone manifest, which is then the only entry.
+	Index bool
+	// Entries are the index's entries, with nested indexes flattened.
+	Entries []Entry
+}
+
+// Entry is one manifest of an image.
+type Entry struct {
+	Digest    string
+	MediaType string
+	// Platform is what the index says, and for a lone manifest what its config
+	// says. It is empty if that names none.
+	Platform  report.Platform
+	OSVersion string
+	// Data marks what never runs: an attestation, a chart or another artifact.
+	Data bool
+	// Nested marks an entry that was found in an index within the index.
+	Nested bool
+	// Err is set when the manifest or its config could not be read, and is
+	// classified as [Image.Err] is.
+	Err error
+	// Config and Layers are set only for entries that were read.
+	Config *Config
+	Layers []Layer
+}
+
+// Config is the part of an image's config that bears on where and how it starts.
+type Config struct {
+	Platform report.Platform
+	// Variant is as the config spells it. Builders often leave it out, so that
+	// "arm" alone does not mean v7 there.
+	Variant    string
+	OSVersion  string
+	Labels     map[string]string
+	Entrypoint []string
+	Cmd        []string
+	Env        []string
+	WorkingDir string
+	User       string
+}
+
+// Layer is one layer of a manifest.
+type Layer struct {
+	Digest    string
+	MediaType string
+	Size      int64
+	// Foreign marks a layer that is kept outside the registry.
+	Foreign bool
+}
+
+// Target returns the platform that a runtime takes the entry for: the one that
+// the index gives it or, failing that, its config's.
+func (e Entry) Target() report.Platform {
+	switch {
+	case e.Data:
+		return ""
+	case e.Platform == "" && e.Config != nil:
+		return e.Config.Platform
+	}
+	return e.Platform
+}
+
+// Platforms returns the platforms that the image lists, sorted.
+func (im *Image) Platforms() []report.Platform {
+	var list []report.Platform
+	for _, e := range im.Entries {
+		if p := e.Target(); p != "" {
+			list = append(list, p)
+		}
+	}
+	return platform.Set(list)
+}
+
+// Select returns the entry that a node of platform p would run: the first of
+// the highest variant that serves it. It returns nil if none does.
+func (im *Image) Select(p report.Platform) *Entry {
+	var best *Entry
+	for i := range im.Entries {
+		e := &im.Entries[i]
+		if !platform.Serves(e.Target(), p) {
+			continue
+		}
+		if best == nil || !platform.Serves(e.Target(), best.Target()) || best.Platform == "" && e.Platform != "" {
+			best = e
+		}
+	}
+	return best
+}

@@ -1,0 +1,87 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Fails reports whether the finding fails a run at the level failOn. An
+// unreachable image never does: it leaves the run [Incomplete].
+func (f Finding) Fails(failOn Severity) bool {
+	if f.Check == Unreachable {
+		return false
+	}
+	return f.Severity == Error || f.Severity == Warning && failOn == Warning
+}
+
+// Judge sets the Result from the findings. failOn is [Error] or [Warning].
+func (r *Report) Judge(failOn Severity) {
+	r.Result = Pass
+	for _, f := range r.Findings {
+		if f.Fails(failOn) {
+			r.Result = Fail
+			return
+		}
+		if f.Check == Unreachable && f.Severity == Error {
+			r.Result = Incomplete
+		}
+	}
+}
+
+// Sort puts the report in its repeatable order, drops exact repeats, and makes
+// empty lists marshal as [].
+func (r *Report) Sort() {
+	for i := range r.Images {
+		r.Images[i].Origins = sorted(r.Images[i].Origins, compareOrigins)
+	}
+	for i := range r.Findings {
+		r.Findings[i].Origins = sorted(r.Findings[i].Origins, compareOrigins)
+	}
+	r.Images = sorted(r.Images, func(a, b Image) int { return cmp.Compare(a.Image, b.Image) })
+	r.Findings = sorted(r.Findings, compareFindings)
+	r.Skipped = sorted(r.Skipped, func(a, b Skip) int {
+		return cmp.Or(cmp.Compare(a.Image, b.Image), cmp.Compare(a.What, b.What), cmp.Compare(a.Why, b.Why))
+	})
+	r.Notes = sorted(r.Notes, cmp.Compare)
+}
+
+// sorted returns a sorted copy, never nil. It copies because findings share
+// their origins.
+func sorted[T any](items []T, compare func(a, b T) int) []T {
+	items = append([]T{}, items...)
+	slices.SortStableFunc(items, compare)
+	return slices.CompactFunc(items, func(a, b T) bool { return compare(a, b) == 0 })
+}
+
+func rank[T comparable](a, b T, order ...T) int {
+	return cmp.Compare(slices.Index(order, a), slices.Index(order, b))
+}
+
+func compareFindings(a, b Finding) int {
+	return cmp.Or(
+		rank(a.Severity, b.Severity, Error, Warning, Ignored),
+		cmp.Compare(a.Image, b.Image),
+		cmp.Compare(a.Check, b.Check),
+		cmp.Compare(a.Platform, b.Platform),
+		cmp.Compare(a.Message, b.Message),
+		cmp.Compare(a.Remedy, b.Remedy),
+		slices.CompareFunc(a.Origins, b.Origins, compareOrigins),
+	)
+}
+
+// compareOrigins puts the strongest evidence first, since formats that show one
+// location show the first.
+func compareOrigins(a, b Origin) int {
+	return cmp.Or(
+		rank(a.Via, b.Via, Container, Indirect, Optional, Declared, Example, Guess),
+		cmp.Compare(a.Profile, b.Profile),
+		cmp.Compare(a.File, b.File),
+		cmp.Compare(a.Line, b.Line),
+		cmp.Compare(a.Kind, b.Kind),
+		cmp.Compare(a.Namespace, b.Namespace),
+		cmp.Compare(a.Name, b.Name),
+		cmp.Compare(a.Container, b.Container),
+		cmp.Compare(a.Field, b.Field),
+		cmp.Compare(a.Written, b.Written),
+	)
+}
