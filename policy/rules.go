@@ -2,10 +2,7 @@ package policy
 
 import (
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/report"
@@ -16,8 +13,10 @@ import (
 func (p *Policy) For(image string, now time.Time) Requirements {
 	need := Requirements{
 		Allowed: len(p.Registries) == 0 || slices.ContainsFunc(p.Registries, func(prefix string) bool {
-			_, ok := imageref.CutPrefix(image, prefix)
-			return ok
+			return slices.ContainsFunc(spellings(prefix), func(prefix string) bool {
+				_, ok := imageref.CutPrefix(image, prefix)
+				return ok
+			})
 		}),
 		Waived: map[report.Check]string{},
 		Lapsed: map[report.Check]time.Time{},
@@ -44,16 +43,4 @@ func (p *Policy) For(image string, now time.Time) Requirements {
 		}
 	}
 	return need
-}
-
-// Match reports whether glob matches an image's full name, with or without its
-// tag and digest. A * stays within a path segment, and ** crosses segments.
-func Match(glob, image string) bool {
-	names := []string{image}
-	if ref, err := imageref.Parse(image); err == nil {
-		names = append(names, ref.Repository(), ref.WithTag(ref.Tag).String(), ref.WithDigest(ref.Digest).String())
-	}
-	// doublestar lets ** cross only as a whole segment, and acme-** should too.
-	glob = strings.ReplaceAll(glob, "**", "{*,*/**/*}")
-	return slices.ContainsFunc(names, func(name string) bool { return doublestar.MatchUnvalidated(glob, name) })
 }

@@ -1,0 +1,34 @@
+// Package spelling helps with a mistyped name.
+package spelling
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// Hint says which of the valid names was probably meant. When none is close, it
+// lists them all, the nearest first.
+func Hint[T ~string](typed string, valid []T) string {
+	fold := strings.NewReplacer("-", "", "_", "", " ", "")
+	typed = fold.Replace(strings.ToLower(typed[:min(len(typed), 100)]))
+	distance := func(name string) int {
+		name = fold.Replace(strings.ToLower(name))
+		d := levenshtein.ComputeDistance(typed, name)
+		if len(typed) >= 3 && (strings.HasPrefix(name, typed) || strings.HasPrefix(typed, name)) {
+			return min(d, 2)
+		}
+		return d
+	}
+	names := make([]string, len(valid))
+	for i, name := range valid {
+		names[i] = string(name)
+	}
+	slices.SortStableFunc(names, func(a, b string) int { return distance(a) - distance(b) })
+	if distance(names[0]) <= max(2, len(typed)/3) {
+		return fmt.Sprintf("did you mean %q?", names[0])
+	}
+	return "use one of " + strings.Join(names, ", ")
+}

@@ -1,0 +1,76 @@
+package policy
+
+import (
+	"os"
+	"path/filepath"
+)
+
+// FileName is the name of a policy file. [Find] also accepts .archcheck.yml.
+const FileName = ".archcheck.yaml"
+
+// Find returns the path of the policy for a target, or "" if there is none. It
+// is the nearest one from the target's folder up to the root of its Git
+// repository, or else the working folder's. A target that is not on disk has
+// only the latter. The path is relative to the working folder where it can be.
+func Find(target string) string {
+	info, err := os.Stat(target)
+	if err != nil {
+		return fileIn(".")
+	}
+	if !info.IsDir() {
+		target = filepath.Dir(target)
+	}
+	folder, err := filepath.Abs(target)
+	if err != nil {
+		return fileIn(".")
+	}
+	for {
+		if path := fileIn(folder); path != "" {
+			return relative(path)
+		}
+		parent := filepath.Dir(folder)
+		if parent == folder || exists(filepath.Join(folder, ".git")) || shared(parent) {
+			return fileIn(".")
+		}
+		folder = parent
+	}
+}
+
+func fileIn(folder string) string {
+	for _, name := range []string{FileName, ".archcheck.yml"} {
+		if path := filepath.Join(folder, name); exists(path) {
+			return path
+		}
+	}
+	return ""
+}
+
+// exists counts a broken link, which must be an error rather than no policy.
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// shared reports whether folder is like /tmp, where anyone could leave a policy.
+func shared(folder string) bool {
+	info, err := os.Stat(folder)
+	return err == nil && info.Mode()&os.ModeSticky != 0
+}
+
+func relative(path string) string {
+	working, err := os.Getwd()
+	if err != nil {
+		return path
+	}
+	// Through a linked working folder, ".." leads somewhere else.
+	if short, err := filepath.Rel(working, path); err == nil && (filepath.IsLocal(short) || sameFile(short, path)) {
+		return short
+	}
+	return path
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Lstat(a)
+	infoB, errB := os.Lstat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}

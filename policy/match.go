@@ -1,0 +1,68 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/archcheck/archcheck/internal/imageref"
+)
+
+// Match reports whether glob matches an image's full name, with or without its
+// tag and digest. A * stays within a path segment, and ** crosses segments.
+// Docker Hub's names may be short, as in nginx or bitnami/*.
+func Match(glob, image string) bool {
+	names := []string{image}
+	if ref, err := imageref.Parse(image); err == nil {
+		names = append(names, ref.Repository(), ref.WithTag(ref.Tag).String(), ref.WithDigest(ref.Digest).String())
+	}
+	return slices.ContainsFunc(spellings(glob), func(glob string) bool {
+		// doublestar lets ** cross only as a whole segment, and acme-** should too.
+		glob = strings.ReplaceAll(glob, "**", "{*,*/**/*}")
+		return slices.ContainsFunc(names, func(name string) bool { return doublestar.MatchUnvalidated(glob, name) })
+	})
+}
+
+// CheckGlob returns an error for a glob that [Match] could never match.
+func CheckGlob(glob string) error {
+	switch _, rest, hasScheme := strings.Cut(glob, "://"); {
+	case glob == "" || strings.ContainsFunc(glob, unicode.IsSpace):
+		return fmt.Errorf("invalid glob %q: it must be one word, such as ghcr.io/acme/*", glob)
+	case hasScheme && !strings.HasPrefix(glob, "ko://"):
+		return fmt.Errorf("invalid glob %q: image names have no scheme, so write %q", glob, rest)
+	case strings.HasSuffix(glob, "/"):
+		return fmt.Errorf("invalid glob %q: to match all below it, write %q", glob, glob+"**")
+	case !doublestar.ValidatePattern(glob):
+		return fmt.Errorf("invalid glob %q: a [, { or \\ is left open", glob)
+	}
+	return nil
+}
+
+// spellings returns a glob or a prefix as written, and as a full name would
+// spell it. Only literal starts are completed: */app means what it says.
+func spellings(name string) []string {
+	literal := func(text string) bool { return text != "" && !strings.ContainsAny(text[:1], "*?[{") }
+	host, path, hasPath := strings.Cut(name, "/")
+	switch host = strings.ToLower(host); {
+	case !literal(name):
+		return []string{name}
+	case slices.Contains([]string{"docker.io", "index.docker.io", "registry-1.docker.io", "registry.hub.docker.com"}, host):
+		if !hasPath {
+			return []string{name, "docker.io"}
+		}
+	case hasPath && imageref.HasRegistry(name):
+		return []string{name, host + "/" + path}
+	case !hasPath && (host == "localhost" || strings.Contains(strings.Split(host, ":")[0], ".")):
+		return []string{name, host}
+	default:
+		path = name
+	}
+	if literal(path) && !strings.Contains(path, "/") {
+		// Either an account or an official image.
+		return []string{name, "docker.io/" + path, "docker.io/library/" + path}
+	}
+	return []string{name, "docker.io/" + path}
+}
