@@ -21,8 +21,10 @@ type Image struct {
 	Visibility    report.Visibility
 	VisibilityErr error
 	// Credentials says where the credentials that were tried came from. It is
-	// empty if there were none.
-	Credentials string
+	// empty if there were none, and CredentialsProblem then names any config or
+	// helper that failed.
+	Credentials        string
+	CredentialsProblem string
 
 	Digest      string
 	MediaType   string
@@ -41,6 +43,8 @@ type Image struct {
 type Entry struct {
 	Digest    string
 	MediaType string
+	// Annotations are those of the index's entry.
+	Annotations map[string]string
 	// Platform is what the index says, and for a lone manifest what its config
 	// says. It is empty if that names none.
 	Platform  report.Platform

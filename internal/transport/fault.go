@@ -1,0 +1,105 @@
+package transport
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Fault is a failure that says nothing about the content that was asked for.
+type Fault struct {
+	Cause string
+	// Advice says what the user can do, if more than trying again.
+	Advice string
+
+	err       error
+	permanent bool          // another attempt would end alike
+	throttled bool          // the server asked for fewer requests
+	token     bool          // it was the token service that failed
+	wait      time.Duration // Retry-After
+}
+
+func (f *Fault) Error() string { return f.Cause }
+
+func faultf(format string, args ...any) *Fault { return &Fault{Cause: fmt.Sprintf(format, args...)} }
+
+func (f *Fault) final(advice string) *Fault {
+	f.permanent, f.Advice = true, advice
+	return f
+}
+
+const quotaAdvice = "Log in to the registry for a larger quota, use a mirror with --rewrite, or run again once the quota returns."
+
+// networkFault describes a request that got no answer.
+func networkFault(host string, err error) *Fault {
+	var (
+		certificate *tls.CertificateVerificationError
+		record      tls.RecordHeaderError
+		dns         *net.DNSError
+		op          *net.OpError
+	)
+	f := faultf("the connection to %s failed: %v", host, err)
+	switch {
+	case errors.As(err, &op) && op.Op == "proxyconnect":
+		f = faultf("the proxy for %s cannot be reached: %v", host, op.Err)
+		f.Advice = "Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
+	case errors.As(err, &certificate):
+		f = faultf("the TLS certificate of %s is not trusted: %v", host, certificate.Err).
+			final("Give the registry's CA with --ca-file, or skip the verification with --insecure.")
+	case errors.As(err, &record):
+		f = faultf("%s does not speak HTTPS", host).final("Allow HTTP with --plain-http.")
+	case errors.As(err, &dns) && dns.IsNotFound:
+		f = faultf("the host %s does not exist in DNS", dns.Name).final("Check the registry's name, and this machine's DNS.")
+	case errors.As(err, &op):
+		// The rest of the message holds a port that differs on every run.
+		f = faultf("the connection to %s failed: %v", host, op.Err)
+	}
+	f.err = err
+	return f
+}
+
+// statusFault returns the fault that a response stands for, or nil.
+func statusFault(host string, resp *http.Response) *Fault {
+	status := resp.StatusCode
+	f := faultf("%s answered %s", host, statusText(status))
+	switch {
+	case status == http.StatusTooManyRequests:
+		f.throttled, f.wait, f.Advice = true, retryAfter(resp.Header), quotaAdvice
+		f.Cause = fmt.Sprintf("%s is rate-limiting this client (429)", host)
+		// Docker Hub's quota lasts hours, and comes with no Retry-After.
+		left, window, _ := strings.Cut(resp.Header.Get("Ratelimit-Remaining"), ";w=")
+		if seconds, _ := strconv.Atoi(window); left == "0" && f.wait == 0 && seconds > int(longestWait.Seconds()) {
+			f.Cause, f.permanent = fmt.Sprintf("the pull quota at %s is used up (429)", host), true
+		}
+	case status == http.StatusProxyAuthRequired:
+		f.final("Put the proxy's credentials in HTTPS_PROXY and HTTP_PROXY.")
+	case status == http.StatusNotImplemented:
+		return nil
+	case status >= 500 || status == http.StatusRequestTimeout || status == 499:
+		f.wait = retryAfter(resp.Header)
+	default:
+		return nil
+	}
+	return f
+}
+
+// statusText does not use the server's own words, which could be anything.
+func statusText(status int) string {
+	return strings.TrimSpace(fmt.Sprintf("%d %s", status, http.StatusText(status)))
+}
+
+func retryAfter(header http.Header) time.Duration {
+	value := strings.TrimSpace(header.Get("Retry-After"))
+	if seconds, err := strconv.ParseFloat(value, 64); err == nil && seconds > 0 {
+		return time.Duration(min(seconds, 1e9) * float64(time.Second))
+	}
+	if date, err := http.ParseTime(value); err == nil {
+		return max(time.Until(date), 0)
+	}
+	return 0
+}

@@ -1,0 +1,112 @@
+package transport
+
+import (
+	"container/list"
+	"context"
+	"sync"
+	"time"
+)
+
+// limiter bounds the requests in flight to one host. A 429 halves the bound,
+// and successes slowly raise it again.
+type limiter struct {
+	mu      sync.Mutex
+	ceiling float64
+	bound   float64
+	busy    int
+	waiting list.List // of chan struct{}, oldest first
+	// wave counts the cuts. Requests sent before a cut do not cause another.
+	wave int
+	// streak counts the cuts since the last success.
+	streak int
+	resume time.Time
+}
+
+func newLimiter(n int) *limiter { return &limiter{ceiling: float64(n), bound: float64(n)} }
+
+// acquire waits for a slot and for any pause to end. It returns the wave to
+// give to [limiter.throttle].
+func (l *limiter) acquire(ctx context.Context) (wave int, err error) {
+	turn := make(chan struct{})
+	l.mu.Lock()
+	place := l.waiting.PushBack(turn)
+	l.admit()
+	l.mu.Unlock()
+	select {
+	case <-turn:
+	case <-ctx.Done():
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		select {
+		case <-turn:
+			l.busy--
+			l.admit()
+		default:
+			l.waiting.Remove(place)
+		}
+		return 0, context.Cause(ctx)
+	}
+	for {
+		l.mu.Lock()
+		wave, pause := l.wave, time.Until(l.resume)
+		l.mu.Unlock()
+		if pause <= 0 {
+			return wave, nil
+		}
+		if err := sleep(ctx, pause); err != nil {
+			l.release(false)
+			return 0, err
+		}
+	}
+}
+
+func (l *limiter) admit() {
+	for l.waiting.Len() > 0 && l.busy < int(l.bound) {
+		l.busy++
+		close(l.waiting.Remove(l.waiting.Front()).(chan struct{}))
+	}
+}
+
+func (l *limiter) release(served bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.busy--
+	if served {
+		l.streak = 0
+		l.bound = min(l.ceiling, l.bound+1/l.bound)
+	}
+	l.admit()
+}
+
+// throttle records a 429 for a request that still holds its slot, and returns
+// the number of cuts since the host last served anything.
+func (l *limiter) throttle(wave int) (streak int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if wave == l.wave {
+		l.wave++
+		l.streak++
+		l.bound = max(1, min(l.bound, float64(l.busy))/2)
+	}
+	return l.streak
+}
+
+// pause holds back every request to the host for d.
+func (l *limiter) pause(d time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if until := time.Now().Add(d); until.After(l.resume) {
+		l.resume = until
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
