@@ -1,0 +1,79 @@
+package cluster
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/archcheck/archcheck/internal/document"
+)
+
+type objectKey struct{ kind, namespace, name string }
+
+// owners gives the owner of each object in a dump that stands between a pod
+// and what its user wrote. It is nil for one that has no owner.
+type owners map[objectKey]*metav1.OwnerReference
+
+func (o owners) add(kind string, metadata *yaml.Node) {
+	if kind != "ReplicaSet" && kind != "ReplicationController" && kind != "Job" {
+		return
+	}
+	var references []metav1.OwnerReference
+	if document.Decode(document.Get(metadata, "ownerReferences"), &references) == nil {
+		o[objectKey{kind, document.String(metadata, "namespace"), document.String(metadata, "name")}] = controller(references)
+	}
+}
+
+func controller(references []metav1.OwnerReference) *metav1.OwnerReference {
+	for i, reference := range references {
+		if reference.Controller != nil && *reference.Controller {
+			return &references[i]
+		}
+	}
+	if len(references) > 0 {
+		return &references[0]
+	}
+	return nil
+}
+
+// templateHash matches the suffix that a Deployment gives its ReplicaSets,
+// whose alphabet has no vowels.
+var templateHash = regexp.MustCompile(`^[bcdfghjklmnpqrstvwxz2456789]{6,10}$`)
+
+// of returns the object that a user would edit to change the pod. Where the
+// pod's ReplicaSet or Job is not at hand, its name tells what made it.
+func (o owners) of(pod *corev1.Pod) (kind, name string) {
+	owner := controller(pod.OwnerReferences)
+	if owner == nil || owner.Kind == "Node" { // a static pod is edited as a file
+		return "Pod", pod.Name
+	}
+	if next, known := o[objectKey{owner.Kind, pod.Namespace, owner.Name}]; next != nil {
+		return next.Kind, next.Name
+	} else if known {
+		return owner.Kind, owner.Name
+	}
+	cut := strings.LastIndex(owner.Name, "-")
+	stem, suffix := owner.Name[:max(cut, 0)], owner.Name[cut+1:]
+	switch hash := pod.Labels["pod-template-hash"]; {
+	case stem == "" || suffix == "":
+	case owner.Kind == "ReplicaSet" && suffix == pod.Labels["rollouts-pod-template-hash"]:
+		return "Rollout", stem
+	case owner.Kind == "ReplicaSet" && (suffix == hash || hash == "" && templateHash.MatchString(suffix)):
+		return "Deployment", stem
+	case owner.Kind == "Job" && scheduledNear(suffix, pod.CreationTimestamp.Time):
+		return "CronJob", stem
+	}
+	return owner.Kind, owner.Name
+}
+
+// scheduledNear reports whether suffix is a time shortly before a pod was made,
+// in minutes since 1970, which is how a CronJob names its Jobs.
+func scheduledNear(suffix string, created time.Time) bool {
+	minutes, err := strconv.ParseInt(suffix, 10, 32)
+	return err == nil && created.Sub(time.Unix(minutes*60, 0)).Abs() < 30*24*time.Hour
+}
