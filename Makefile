@@ -1,0 +1,28 @@
+# build, test and demo need only Go. e2e and lint need the programs that
+# .ci/tools installs.
+
+# Every target builds alike, so that they share one build cache.
+export CGO_ENABLED := 0
+export GOFLAGS := $(GOFLAGS) -trimpath
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+
+.PHONY: build test e2e lint demo clean
+
+build:
+	go build -o bin/archcheck ./cmd/archcheck
+
+test:
+	go test ./...
+
+e2e:
+	go test -tags e2e -count=1 -timeout 30m ./e2e
+
+lint:
+	golangci-lint run ./...
+	go vet -tags e2e ./...
+
+demo: build
+	@go run ./internal/demo bin/archcheck testdata/demo
+
+clean:
+	rm -rf bin dist
