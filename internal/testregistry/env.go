@@ -20,5 +20,6 @@ func Environ(home string) []string {
 		"HTTP_PROXY=" + closedProxy, "http_proxy=" + closedProxy,
 		"HTTPS_PROXY=" + closedProxy, "https_proxy=" + closedProxy,
 		"NO_PROXY=", "no_proxy=",
+		"TUF_MIRROR=" + closedProxy, // in place of the public Sigstore
 	}
 }

@@ -1,0 +1,161 @@
+package signature
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/opencontainers/go-digest"
+	"github.com/opencontainers/image-spec/specs-go"
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+	cosignbundle "github.com/sigstore/cosign/v2/pkg/cosign/bundle"
+	"github.com/sigstore/cosign/v2/pkg/oci/static"
+	"github.com/sigstore/cosign/v2/pkg/types"
+	sigstore "github.com/sigstore/sigstore/pkg/signature"
+	"github.com/sigstore/sigstore/pkg/signature/dsse"
+	"github.com/sigstore/sigstore/pkg/signature/payload"
+	"oras.land/oras-go/v2"
+
+	"github.com/archcheck/archcheck/internal/imageref"
+)
+
+// signAttempts bounds how often a signature is written again after another
+// signer's write, made at the same moment, has replaced it.
+const signAttempts = 3
+
+// Signer signs images with a private key.
+type Signer struct {
+	key    sigstore.Signer
+	public crypto.PublicKey
+}
+
+// Sign signs an image, named by its digest and already in the registry, in both
+// forms: cosign before 2.6 knows only the tag, and cosign 3 ignores the tag once
+// the image has any bundle. It contacts only the registry, so the signature is
+// in no transparency log. It keeps what is already attached, and writes nothing
+// if this key has signed the image before.
+func (s *Signer) Sign(ctx context.Context, transport http.RoundTripper, image imageref.Ref) error {
+	store, err := openStore(transport, image)
+	if err != nil {
+		return err
+	}
+	for attempt := 0; ; attempt++ {
+		found, err := store.all(ctx)
+		if err != nil {
+			return err
+		}
+		inTag, inBundle := s.forms(ctx, found, store.image)
+		switch {
+		case inTag && inBundle, attempt == 0 && (inBundle || inTag && found.bundles == 0):
+			return nil
+		case attempt == signAttempts:
+			return errors.New("the registry took the signature but does not list it")
+		}
+		if err := s.write(ctx, store, image, !inTag, !inBundle); err != nil {
+			return err
+		}
+	}
+}
+
+// forms reports in which forms the key has signed the image.
+func (s *Signer) forms(ctx context.Context, found attached, image digest.Digest) (inTag, inBundle bool) {
+	keys := verifiersOf(s.public)
+	for _, sig := range found.signatures {
+		if signingKey(ctx, sig, image, keys) != nil {
+			_, isBundle := sig.(*bundle)
+			inTag, inBundle = inTag || !isBundle, inBundle || isBundle
+		}
+	}
+	return inTag, inBundle
+}
+
+func (s *Signer) write(ctx context.Context, store *store, image imageref.Ref, tag, bundle bool) error {
+	subject, err := store.repo.Resolve(ctx, image.Digest)
+	if err == nil && tag {
+		err = s.addToTag(ctx, store, image)
+	}
+	if err == nil && bundle {
+		err = s.attachBundle(ctx, store, subject)
+	}
+	return err
+}
+
+func (s *Signer) addToTag(ctx context.Context, store *store, image imageref.Ref) error {
+	data, err := json.Marshal(payload.SimpleContainerImage{Critical: payload.Critical{
+		Identity: payload.Identity{DockerReference: image.Repository()},
+		Image:    payload.Image{DockerManifestDigest: image.Digest},
+		Type:     payload.CosignSignatureType,
+	}})
+	if err != nil {
+		return err
+	}
+	signed, err := s.key.SignMessage(bytes.NewReader(data))
+	if err != nil {
+		return err
+	}
+	layer, err := oras.PushBytes(ctx, store.repo, types.SimpleSigningMediaType, data)
+	if err != nil {
+		return err
+	}
+	layer.Annotations = map[string]string{static.SignatureAnnotationKey: base64.StdEncoding.EncodeToString(signed)}
+
+	tag := legacyTag(store.image)
+	manifest, err := store.manifest(ctx, tag)
+	switch {
+	case err != nil:
+		return err
+	case manifest == nil:
+		manifest = &v1.Manifest{Versioned: specs.Versioned{SchemaVersion: 2}}
+	case manifest.Config.Digest == "":
+		return fmt.Errorf("the tag %s holds something other than signatures, which signing would replace", tag)
+	}
+	manifest.Layers = append(manifest.Layers, layer)
+	config := v1.Image{RootFS: v1.RootFS{Type: "layers"}}
+	for _, layer := range manifest.Layers {
+		config.RootFS.DiffIDs = append(config.RootFS.DiffIDs, layer.Digest)
+	}
+	if data, err = json.Marshal(config); err != nil {
+		return err
+	}
+	if manifest.Config, err = oras.PushBytes(ctx, store.repo, cmp.Or(manifest.Config.MediaType, v1.MediaTypeImageConfig), data); err != nil {
+		return err
+	}
+	manifest.MediaType = cmp.Or(manifest.MediaType, v1.MediaTypeImageManifest)
+	if data, err = json.Marshal(manifest); err != nil {
+		return err
+	}
+	_, err = oras.TagBytes(ctx, store.repo, manifest.MediaType, data, tag)
+	return err
+}
+
+func (s *Signer) attachBundle(ctx context.Context, store *store, subject v1.Descriptor) error {
+	statement := fmt.Appendf(nil, `{"_type":"https://in-toto.io/Statement/v1","subject":[{"digest":{%q:%q}}],"predicateType":%q,"predicate":{}}`,
+		subject.Digest.Algorithm(), subject.Digest.Encoded(), types.CosignSignPredicateType)
+	envelope, err := dsse.WrapSigner(s.key, types.IntotoPayloadType).SignMessage(bytes.NewReader(statement))
+	if err != nil {
+		return err
+	}
+	data, err := cosignbundle.MakeNewBundle(s.public, nil, statement, envelope, nil, nil)
+	if err != nil {
+		return err
+	}
+	layer, err := oras.PushBytes(ctx, store.repo, bundleType, data)
+	if err != nil {
+		return err
+	}
+	_, err = oras.PackManifest(ctx, store.repo, oras.PackManifestVersion1_1, bundleType, oras.PackManifestOptions{
+		Subject: &subject,
+		Layers:  []v1.Descriptor{layer},
+		ManifestAnnotations: map[string]string{
+			"dev.sigstore.bundle.content": "dsse-envelope",
+			predicateAnnotation:           types.CosignSignPredicateType,
+		},
+	})
+	return err
+}
