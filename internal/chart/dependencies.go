@@ -134,7 +134,7 @@ func (w *wanted) get(ctx context.Context, remote *Remote) error {
 		return fault(err)
 	}
 	w.chart = nil
-	w.unread = &Unread{Name: redact(cmp.Or(name, d.Name)), Dependency: d.Name, File: file, Line: line, Err: fmt.Errorf("dependency %s: %w", d.Name, err)}
+	w.unread = &Unread{Name: Redact(cmp.Or(name, d.Name)), Dependency: d.Name, File: file, Line: line, Err: fmt.Errorf("dependency %s: %w", d.Name, err)}
 	return nil
 }
 
@@ -212,7 +212,7 @@ func (w *wanted) fetch(ctx context.Context, remote *Remote) (name string, err er
 		name, shown = ref.String(), "oci://"+ref.String()
 	case "http", "https":
 		name, data, err = remote.download(ctx, repository, d.Name, version)
-		shown = redact(name)
+		shown = Redact(name)
 	default:
 		return repository, errors.New("its kind of repository needs a Helm plugin; run `helm dependency build` first")
 	}

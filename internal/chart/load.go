@@ -54,12 +54,6 @@ type Chart struct {
 	parent  *Chart
 }
 
-// IsFolder reports whether folder is a chart's.
-func IsFolder(folder string) bool {
-	info, err := os.Stat(filepath.Join(folder, "Chart.yaml"))
-	return err == nil && !info.IsDir()
-}
-
 // Load reads the chart in a folder or an archive. Reports call it name.
 func Load(target, name string) (*Chart, error) {
 	return load(target, name, nil)

@@ -50,7 +50,7 @@ func ParseOCI(address string) (imageref.Ref, error) {
 	name := strings.ReplaceAll(strings.TrimRight(strings.TrimPrefix(address, "oci://"), "/"), "+", "_")
 	ref, err := imageref.Parse(name)
 	if err != nil {
-		return ref, fmt.Errorf("%s is not a chart's address: %w", redact(address), err)
+		return ref, fmt.Errorf("%s is not a chart's address: %w", Redact(address), err)
 	}
 	if !imageref.HasVersion(name) {
 		ref.Tag = ""
@@ -219,8 +219,8 @@ func namedRepository(name string) (string, error) {
 	return "", fmt.Errorf("no repository is named %s; run `helm repo add`, or write its URL", name)
 }
 
-// redact removes the parts of a URL that may hold credentials.
-func redact(address string) string {
+// Redact removes the parts of a URL that may hold credentials.
+func Redact(address string) string {
 	scheme, rest, ok := strings.Cut(address, "://")
 	if !ok {
 		return address
