@@ -1,0 +1,205 @@
+package discover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/imageref"
+	"github.com/archcheck/archcheck/report"
+)
+
+// stdinName stands for standard input where a file's name would.
+const stdinName = "<stdin>"
+
+// Find reads the targets and the policy's extraImages. A target is a file, a
+// folder, "-", an oci:// chart or an image reference. An error means that one
+// of them could not be read; finding no image is not an error.
+func Find(ctx context.Context, targets []string, opts Options) (*Result, error) {
+	f := &finder{opts: opts}
+	for i, target := range targets {
+		if slices.Contains(targets[:i], target) {
+			continue
+		}
+		if err := f.target(ctx, target); err != nil {
+			return nil, err
+		}
+	}
+	f.finish()
+	if opts.Policy != nil {
+		for _, extra := range opts.Policy.ExtraImages {
+			ref := newReference(report.Origin{Written: extra.Image, Via: report.Declared, Field: "extraImages", Line: extra.Line})
+			f.add(opts.Policy.File, ref)
+		}
+	}
+	return &f.result, nil
+}
+
+// finder gathers the result of one call.
+type finder struct {
+	opts   Options
+	result Result
+	// workDir is the working folder, once it has been asked for.
+	workDir string
+}
+
+// finish adds what can only be said once every target has been read.
+func (f *finder) finish() {}
+
+// target reads one target, of whatever kind.
+func (f *finder) target(ctx context.Context, target string) error {
+	if target == "-" {
+		return f.stdin()
+	}
+	if strings.HasPrefix(target, "oci://") {
+		return f.chart(ctx, target)
+	}
+	info, err := os.Stat(target)
+	switch {
+	case err != nil:
+		return f.image(target, err)
+	case isChart(target, info.IsDir()):
+		return f.chart(ctx, target)
+	case info.IsDir():
+		return f.folder(ctx, target)
+	}
+	return f.file(ctx, target)
+}
+
+// isChart reports whether path is a chart's folder or, by its name, its archive.
+func isChart(path string, isDir bool) bool {
+	if isDir {
+		return isFile(filepath.Join(path, "Chart.yaml"))
+	}
+	name := strings.ToLower(path)
+	return strings.HasSuffix(name, ".tgz") || strings.HasSuffix(name, ".tar.gz")
+}
+
+func isFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.IsDir()
+}
+
+func (f *finder) stdin() error {
+	if f.opts.Stdin == nil {
+		return errors.New("-: there is no standard input to read")
+	}
+	text, err := document.Read(stdinName, f.opts.Stdin)
+	if err != nil {
+		return err
+	}
+	return f.text(stdinName, text)
+}
+
+var fileTypes = []string{".yaml", ".yml", ".json", ".tgz", ".gz", ".tar", ".zip", ".txt", ".list", ".lock", ".csv", ".md"}
+
+// image takes a target that is no existing path as an image, unless it is more
+// likely a mistyped path, which must never be looked up on Docker Hub.
+func (f *finder) image(target string, statErr error) error {
+	text := strings.TrimPrefix(target, "docker://")
+	if strings.HasPrefix(text, "http://") || strings.HasPrefix(text, "https://") {
+		return fmt.Errorf("%s: a URL is not a target: download it, or pipe it to the target -", target)
+	}
+	if errors.Is(statErr, fs.ErrPermission) {
+		return statErr
+	}
+	if looksLikePath(text) {
+		return fmt.Errorf("%s: no such file or folder", target)
+	}
+	if !imageref.HasVersion(text) && !imageref.HasRegistry(text) {
+		return fmt.Errorf("%s: no such file or folder; if it is an image, add its tag or registry, as in %s:latest", target, text)
+	}
+	ref := newReference(report.Origin{Written: text, Via: report.Declared})
+	if ref.Err != nil {
+		return fmt.Errorf("%s: no such file or folder, and not an image reference: %w", target, ref.Err)
+	}
+	ref.Direct = true
+	f.add("", ref)
+	return nil
+}
+
+func looksLikePath(word string) bool {
+	if word == "" || strings.ContainsAny(word[:1], "./~") || strings.HasSuffix(word, "/") || strings.ContainsAny(word, `\*`) {
+		return true
+	}
+	first, _, nested := strings.Cut(word, "/")
+	if !nested {
+		first, _, _ = strings.Cut(word, ":") // deploy.yaml:12
+		word = first
+	} else if len(first) == 2 && first[1] == ':' {
+		return true // C:/charts
+	}
+	if slices.Contains(fileTypes, strings.ToLower(path.Ext(word))) {
+		return true
+	}
+	if !nested || imageref.HasVersion(word) {
+		return false
+	}
+	// Untagged, only the dot in v1.2/chart or app.old/chart speaks for an image.
+	_, err := os.Stat(first)
+	return err == nil || strings.Trim(path.Ext(first), ".0123456789") == "" && first != "localhost" && !strings.Contains(first, ":") && strings.Count(first, ".") != 3
+}
+
+// newReference parses the text that origin says is written.
+func newReference(origin report.Origin) Reference {
+	ref := Reference{Image: origin.Written, Origin: origin}
+	if origin.Written == "" {
+		ref.Err = errors.New("no image is given")
+	} else if parsed, err := imageref.Parse(origin.Written); err != nil {
+		ref.Err = err
+	} else {
+		ref.Image = parsed.String()
+	}
+	return ref
+}
+
+// add records references, and gives file to their origins, workloads and
+// operators that have none.
+func (f *finder) add(file string, refs ...Reference) {
+	file = f.relative(file)
+	name := func(origin *report.Origin) {
+		if origin.File == "" {
+			origin.File = file
+		}
+	}
+	for _, ref := range refs {
+		name(&ref.Origin)
+		if ref.Workload != nil {
+			name(&ref.Workload.Origin)
+		}
+		if ref.Operator != nil {
+			name(&ref.Operator.Origin)
+		}
+		f.result.References = append(f.result.References, ref)
+	}
+}
+
+// relative returns a path as reports show it: from the working folder, with
+// forward slashes. A URL is left as it is.
+func (f *finder) relative(file string) string {
+	if file == "" || strings.Contains(file, "://") {
+		return file
+	}
+	if filepath.IsAbs(file) {
+		if f.workDir == "" {
+			f.workDir, _ = os.Getwd()
+		}
+		if rel, err := filepath.Rel(f.workDir, file); err == nil {
+			file = rel
+		}
+	}
+	return filepath.ToSlash(filepath.Clean(file))
+}
+
+// chart is called for every chart, as a target or inside a folder. Delete this
+// method when the chart reader defines its own.
+func (f *finder) chart(_ context.Context, target string) error {
+	return fmt.Errorf("%s: charts cannot be read yet", target)
+}
