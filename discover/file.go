@@ -1,15 +1,31 @@
 package discover
 
 import (
+	"bytes"
 	"context"
-	"io/fs"
+	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
+	"unicode"
 
+	"go.yaml.in/yaml/v3"
+
+	"github.com/archcheck/archcheck/internal/compose"
 	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/evidence"
+	"github.com/archcheck/archcheck/internal/imageref"
+	"github.com/archcheck/archcheck/internal/kustomize"
 )
 
-func (f *finder) file(_ context.Context, path string) error {
+// file reads a file that was named as a target.
+func (f *finder) file(ctx context.Context, path string) error {
+	if filepath.Base(path) == "Chart.yaml" {
+		return f.chart(ctx, filepath.Dir(path))
+	}
+	if kustomize.IsFile(path) {
+		return f.folder(ctx, filepath.Dir(path))
+	}
 	text, err := document.ReadFile(path)
 	if err != nil {
 		return err
@@ -17,27 +33,127 @@ func (f *finder) file(_ context.Context, path string) error {
 	return f.text(path, text)
 }
 
+// text reads a target by its content, whatever its name.
 func (f *finder) text(name string, text []byte) error {
-	docs, err := document.Parse(name, text)
-	for _, doc := range docs {
-		f.add(name, f.object(doc)...)
+	if isTextList(text) {
+		refs := textList(text)
+		words := !slices.ContainsFunc(refs, func(ref Reference) bool { return ref.Err != nil })
+		prose := slices.ContainsFunc(refs, func(ref Reference) bool { return strings.Contains(ref.Origin.Written, ": ") })
+		if !prose && (slices.ContainsFunc(refs, isPlainlyImage) || words && !hasDocumentName(name)) {
+			f.add(name, refs...)
+			return nil
+		}
+		if len(refs) > 0 && !prose && !hasDocumentName(name) {
+			bad := refs[slices.IndexFunc(refs, func(ref Reference) bool { return ref.Err != nil })]
+			return &document.Error{File: name, Line: bad.Origin.Line, Err: fmt.Errorf("neither YAML, JSON nor a list of images: %w", bad.Err)}
+		}
 	}
-	return err
+	docs, err := document.Parse(name, text)
+	if err != nil {
+		return err
+	}
+	if isCompose(name, docs) {
+		return f.composeFiles([]compose.Source{{File: name, Docs: docs}})
+	}
+	if len(docs) == 1 {
+		if refs := documentList(docs[0]); refs != nil {
+			f.add(name, refs...)
+			return nil
+		}
+	}
+	if slices.ContainsFunc(docs, isManifest) {
+		return f.manifests(name, text, docs)
+	}
+	if slices.ContainsFunc(docs, namesImages) {
+		return fmt.Errorf("%s: it is no manifest, catalog, Compose file or list of images; if it holds a chart's values, name the chart and pass it with -f", name)
+	}
+	return nil
 }
 
-func (f *finder) folder(ctx context.Context, root string) error {
-	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		switch ext := strings.ToLower(filepath.Ext(path)); {
-		case err != nil:
-			return err
-		case entry.IsDir() && isChart(path, true):
-			if err := f.chart(ctx, path); err != nil {
+func hasDocumentName(path string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json", ".jsonl", ".ndjson"}, strings.ToLower(filepath.Ext(path)))
+}
+
+// isObject reports whether doc is a Kubernetes object, and not the settings of
+// a tool that borrows their form.
+func isObject(doc *yaml.Node) bool {
+	kind := document.String(doc, "kind")
+	group, _, _ := strings.Cut(document.String(doc, "apiVersion"), "/")
+	switch group {
+	case "skaffold", "kind.x-k8s.io", "k3d.io", "backstage.io", "kustomize.config.k8s.io", "builtin":
+		return false
+	}
+	body := document.Get(doc, "spec") != nil || document.Get(doc, "metadata") != nil || document.Get(doc, "items") != nil
+	if kind == "" {
+		return group != "" && body
+	}
+	return group != "" || body && unicode.IsUpper(rune(kind[0]))
+}
+
+func isManifest(doc *yaml.Node) bool {
+	return isObject(doc) || isCatalogEntry(doc) ||
+		slices.ContainsFunc(document.Items(doc), isObject) || slices.ContainsFunc(document.Items(doc, "items"), isObject)
+}
+
+// namesImages reports whether a document of no known form seems to name an image.
+func namesImages(doc *yaml.Node) bool {
+	return slices.ContainsFunc(evidence.Scan(doc, evidence.Known{}), func(m evidence.Mention) bool {
+		return imageref.HasVersion(m.Text) || m.Runs && m.Text != ""
+	})
+}
+
+// manifests reads a file of Kubernetes objects or catalog entries.
+func (f *finder) manifests(name string, text []byte, docs []*yaml.Node) error {
+	start := len(f.result.References)
+	for _, doc := range docs {
+		if isCatalogEntry(doc) {
+			if err := f.catalogEntry(name, doc); err != nil {
 				return err
 			}
-			return fs.SkipDir
-		case !entry.IsDir() && (ext == ".yaml" || ext == ".yml" || ext == ".json"):
-			return f.file(ctx, path)
+		} else {
+			f.add(name, f.object(doc)...)
 		}
-		return nil
-	})
+	}
+	locate(f.result.References[start:], text)
+	return nil
+}
+
+// locate moves references that are inside a folded or quoted scalar of several
+// lines from its first line to their own. It returns refs.
+func locate(refs []Reference, text []byte) []Reference {
+	var lines [][]byte
+	for i := range refs {
+		origin := &refs[i].Origin
+		if origin.Line < 1 || origin.Written == "" {
+			continue
+		}
+		if lines == nil {
+			lines = bytes.Split(text, []byte("\n"))
+		}
+		if origin.Line > len(lines) {
+			continue
+		}
+		first := lines[origin.Line-1]
+		if len(first) > 1<<16 || bytes.Contains(first, []byte(origin.Written)) {
+			continue
+		}
+		// The scalar goes on for as long as lines are indented under its first.
+		for n := origin.Line; n < len(lines) && (indent(lines[n]) > keyIndent(first) || len(bytes.TrimSpace(lines[n])) == 0); n++ {
+			if bytes.Contains(lines[n], []byte(origin.Written)) {
+				origin.Line = n + 1
+				break
+			}
+		}
+	}
+	return refs
+}
+
+func indent(line []byte) int { return len(line) - len(bytes.TrimLeft(line, " ")) }
+
+// keyIndent is the column of a line's key, or of the dash of an item without one.
+func keyIndent(line []byte) int {
+	if !bytes.Contains(line, []byte(": ")) {
+		return indent(line)
+	}
+	return len(line) - len(bytes.TrimLeft(line, " -"))
 }

@@ -31,6 +31,10 @@ func Find(ctx context.Context, targets []string, opts Options) (*Result, error) 
 		if err := f.target(ctx, target); err != nil {
 			return nil, err
 		}
+		if !isFile(target) {
+			// A folder is a whole catalog; files may be the parts of one.
+			f.catalog.markSuperseded(f.result.References)
+		}
 	}
 	f.finish()
 	if opts.Policy != nil {
@@ -44,14 +48,22 @@ func Find(ctx context.Context, targets []string, opts Options) (*Result, error) 
 
 // finder gathers the result of one call.
 type finder struct {
-	opts   Options
-	result Result
-	// workDir is the working folder, once it has been asked for.
-	workDir string
+	opts    Options
+	result  Result
+	catalog catalog
+	// unknown and unused are files that seem to name images, but are of no known
+	// form, or lie unused under a kustomization.
+	unknown, unused []string
+	// The working folder, once it has been asked for, and with its links resolved.
+	workDir, realWorkDir string
 }
 
 // finish adds what can only be said once every target has been read.
-func (f *finder) finish() {}
+func (f *finder) finish() {
+	f.catalog.markSuperseded(f.result.References)
+	f.noteFiles(f.unknown, "they are not manifests, Compose files or lists")
+	f.noteFiles(f.unused, "the kustomization above them does not use them")
+}
 
 // target reads one target, of whatever kind.
 func (f *finder) target(ctx context.Context, target string) error {

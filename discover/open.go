@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/archcheck/archcheck/internal/document"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -40,11 +41,41 @@ func Open(ctx context.Context, image string, labels map[string]string, opts Opti
 		f.result.Unread = []Unread{{Name: image, Origin: report.Origin{Written: image, Via: report.Declared}, Err: err}}
 		return &f.result, nil
 	}
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if err := f.text(image+"!/"+name, files[name]); err != nil {
-			return nil, err
-		}
+	if err := f.imageFiles(image, files); err != nil {
+		return nil, err
 	}
 	f.finish()
+	if len(f.result.References) == 0 {
+		return nil, fmt.Errorf("%s: its labels say that it is an OLM bundle or catalog, but nothing under %s names an image", image, folder)
+	}
 	return &f.result, nil
+}
+
+// imageFiles reads every file that is not ignored, whatever its name, as OLM does.
+func (f *finder) imageFiles(image string, files map[string][]byte) error {
+	names := slices.Sorted(maps.Keys(files))
+	var rules ignores
+	for _, name := range names {
+		if path.Base(name) == ignoreFile {
+			text, _ := document.Text(files[name])
+			rules = rules.with(path.Dir(name), text)
+		}
+	}
+	for _, name := range names {
+		if strings.HasPrefix(path.Base(name), ".") || rules.match(name) {
+			continue
+		}
+		shown := image + "!/" + name
+		docs, err := document.Parse(shown, files[name])
+		if err != nil && hasDocumentName(name) {
+			return err
+		}
+		if slices.ContainsFunc(docs, isManifest) {
+			text, _ := document.Text(files[name])
+			if err := f.manifests(shown, text, docs); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

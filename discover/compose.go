@@ -1,0 +1,188 @@
+package discover
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/mattn/go-shellwords"
+	"go.yaml.in/yaml/v3"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/archcheck/archcheck/internal/compose"
+	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/evidence"
+	"github.com/archcheck/archcheck/internal/platform"
+	"github.com/archcheck/archcheck/report"
+)
+
+// composeName matches Compose's usual names. Its group is what sets a variant
+// apart from the base file, as in compose.prod.yaml.
+var composeName = regexp.MustCompile(`(?i)^(?:docker-|podman-)?compose(?:[._-](.+))?\.ya?ml$`)
+
+func isCompose(name string, docs []*yaml.Node) bool {
+	if len(docs) == 0 || isObject(docs[0]) {
+		return false
+	}
+	return compose.Is(docs[0]) || composeName.MatchString(filepath.Base(name)) &&
+		(document.Get(docs[0], "services") != nil || document.Get(docs[0], "include") != nil)
+}
+
+// composeFiles reads a folder's Compose files as Compose would be run on them:
+// the base file with its override, and each variant laid over the base file.
+func (f *finder) composeFiles(sources []compose.Source) error {
+	type key struct{ dir, variant string }
+	named := map[key]compose.Source{}
+	keyOf := func(source compose.Source) (key, bool) {
+		match := composeName.FindStringSubmatch(filepath.Base(source.File))
+		if match == nil {
+			return key{}, false
+		}
+		return key{filepath.Dir(source.File), match[1]}, true
+	}
+	for _, source := range sources {
+		if k, ok := keyOf(source); ok && named[k].File == "" {
+			named[k] = source
+		}
+	}
+	projects, used := map[string]*compose.Project{}, map[string]bool{}
+	for _, source := range sources {
+		layers := []compose.Source{source}
+		k, ok := keyOf(source)
+		base, override := named[key{k.dir, ""}], named[key{k.dir, "override"}]
+		switch {
+		case !ok || base.File == "":
+		case source.File == base.File && override.File != "":
+			layers, used[override.File] = append(layers, override), true
+		case k.variant != "":
+			layers = []compose.Source{base, source}
+		}
+		project, err := compose.Load(layers...)
+		if err != nil {
+			return err
+		}
+		projects[source.File] = project
+		for _, file := range project.Uses {
+			used[file] = used[file] || !slices.ContainsFunc(layers, func(s compose.Source) bool { return s.File == file })
+		}
+	}
+	seen := map[string]bool{}
+	for _, source := range sources {
+		if used[source.File] && slices.ContainsFunc(sources, func(s compose.Source) bool { return !used[s.File] }) {
+			continue
+		}
+		refs, err := f.services(projects[source.File])
+		if err != nil {
+			return err
+		}
+		for _, ref := range refs {
+			if id := fmt.Sprint(ref.Origin, ref.Platform); !seen[id] {
+				seen[id] = true
+				f.add("", ref)
+			}
+		}
+	}
+	return nil
+}
+
+func (f *finder) services(project *compose.Project) ([]Reference, error) {
+	// An image with no slash that the project builds is never pulled, by any service.
+	local := map[string]bool{}
+	for _, service := range project.Services {
+		if image := document.String(service["image"].Node); !document.IsNull(service["build"].Node) && !strings.Contains(image, "/") {
+			local[newReference(report.Origin{Written: image}).Image] = true
+		}
+	}
+	var refs []Reference
+	for _, name := range slices.Sorted(maps.Keys(project.Services)) {
+		service := project.Services[name]
+		owner := report.Origin{Kind: "service", Name: name}
+		if image, ok := service["image"]; ok {
+			ref, err := f.service(service, owner)
+			if err != nil {
+				return nil, err
+			}
+			built := local[newReference(report.Origin{Written: document.String(image.Node)}).Image]
+			if !built || ref.Err != nil && document.IsNull(service["build"].Node) {
+				refs = append(refs, ref)
+			}
+		}
+		refs = append(refs, f.serviceMentions(service, owner)...)
+	}
+	return refs, nil
+}
+
+func (f *finder) service(service compose.Service, origin report.Origin) (Reference, error) {
+	image := service["image"]
+	origin.Written, origin.Via = document.String(image.Node), report.Container
+	origin.File, origin.Line = f.relative(image.File), image.Node.Line
+	if document.String(service["pull_policy"].Node) == "never" && service["build"].Node == nil {
+		origin.Via = report.Guess // it is loaded in some other way
+	}
+	ref := newReference(origin)
+	for _, v := range image.Variables {
+		if !v.Unset {
+			ref.Origin.SetBy = append(ref.Origin.SetBy, report.Setting{File: cmp.Or(f.relative(v.File), "environment"), Line: v.Line, Key: v.Name})
+		} else if ref.Err != nil {
+			ref.Image, ref.Origin.Written, ref.Err = image.Written, image.Written, fmt.Errorf("the variable %s is not set", v.Name)
+		}
+	}
+	if fixed := service["platform"]; document.String(fixed.Node) != "" {
+		var err error
+		if ref.Platform, err = platform.Parse(fixed.Node.Value); err != nil {
+			return ref, &document.Error{File: fixed.File, Line: fixed.Node.Line, Err: err}
+		}
+	}
+	ref.Container = &corev1.Container{
+		Name: origin.Name, Image: origin.Written, WorkingDir: document.String(service["working_dir"].Node),
+		Command: commandLine(service["entrypoint"].Node), Args: commandLine(service["command"].Node),
+	}
+	for _, key := range slices.Sorted(maps.Keys(service)) {
+		if name, ok := strings.CutPrefix(key, "environment."); ok {
+			ref.Container.Env = append(ref.Container.Env, corev1.EnvVar{Name: name, Value: document.String(service[key].Node)})
+		} else if target, ok := strings.CutPrefix(key, "volumes."); ok && strings.HasPrefix(target, "/") {
+			ref.Container.VolumeMounts = append(ref.Container.VolumeMounts, corev1.VolumeMount{Name: target, MountPath: target})
+		}
+	}
+	return ref, nil
+}
+
+func commandLine(node *yaml.Node) []string {
+	words, _ := shellwords.Parse(document.String(node))
+	for _, item := range document.Items(node) {
+		words = append(words, item.Value)
+	}
+	return words
+}
+
+// serviceMentions returns the images in a service's variables, command line and volumes.
+func (f *finder) serviceMentions(service compose.Service, owner report.Origin) []Reference {
+	fields := map[string]*yaml.Node{} // a map for each file
+	known := evidence.Known{Images: map[*yaml.Node]string{}}
+	for _, key := range slices.Sorted(maps.Keys(service)) {
+		value := service[key]
+		name, isVariable := strings.CutPrefix(key, "environment.")
+		if source := document.Get(value.Node, "source"); source != nil && document.String(value.Node, "type") == "image" {
+			value.Node, known.Images[source] = source, "volumes"
+		} else if !isVariable && key != "command" && key != "entrypoint" {
+			continue
+		}
+		if fields[value.File] == nil {
+			fields[value.File] = &yaml.Node{Kind: yaml.MappingNode}
+		}
+		fields[value.File].Content = append(fields[value.File].Content, &yaml.Node{Kind: yaml.ScalarNode, Value: name}, value.Node)
+	}
+	var refs []Reference
+	for _, file := range slices.Sorted(maps.Keys(fields)) {
+		owner.File = f.relative(file)
+		for _, ref := range references(evidence.Scan(fields[file], known), known, owner) {
+			ref.Kubernetes, ref.Workload, ref.Container = false, nil, nil
+			refs = append(refs, ref)
+		}
+	}
+	return refs
+}
