@@ -1,6 +1,8 @@
 package inspect
 
 import (
+	"strings"
+
 	"github.com/archcheck/archcheck/internal/platform"
 	"github.com/archcheck/archcheck/report"
 )
@@ -51,6 +53,8 @@ type Entry struct {
 	OSVersion string
 	// Data marks what never runs: an attestation, a chart or another artifact.
 	Data bool
+	// Attestation marks the data that a builder lists beside an image.
+	Attestation bool
 	// Nested marks an entry that was found in an index within the index.
 	Nested bool
 	// Err is set when the manifest or its config could not be read, and is
@@ -108,6 +112,16 @@ func (im *Image) Platforms() []report.Platform {
 	return platform.Set(list)
 }
 
+// Labels returns the labels of the first entry whose config was read.
+func (im *Image) Labels() map[string]string {
+	for _, e := range im.Entries {
+		if e.Config != nil && !e.Data {
+			return e.Config.Labels
+		}
+	}
+	return nil
+}
+
 // Select returns the entry that a node of platform p would run: the first of
 // the highest variant that serves it. It returns nil if none does.
 func (im *Image) Select(p report.Platform) *Entry {
@@ -122,4 +136,27 @@ func (im *Image) Select(p report.Platform) *Entry {
 		}
 	}
 	return best
+}
+
+// Mislabelled reports whether the entry's config contradicts the platform that
+// the index gives it. A config that is vaguer, or names a lower variant, does not.
+func (e Entry) Mislabelled() bool {
+	if e.Config == nil || e.Platform == "" || e.Config.Platform == "" {
+		return false
+	}
+	os, arch, _ := platform.Split(e.Platform)
+	actual := e.Config.Platform
+	if platform.OS(actual) != os || platform.Arch(actual) != arch {
+		return true
+	}
+	if e.OSVersion != "" && e.Config.OSVersion != "" && osBuild(e.OSVersion) != osBuild(e.Config.OSVersion) {
+		return true
+	}
+	return e.Config.Variant != "" && !platform.Impossible(actual) && !platform.Serves(actual, e.Platform)
+}
+
+// osBuild drops the revision of a Windows version, which runtimes ignore.
+func osBuild(version string) string {
+	parts := strings.Split(version, ".")
+	return strings.Join(parts[:min(3, len(parts))], ".")
 }

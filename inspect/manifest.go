@@ -83,7 +83,9 @@ func entryOf(d oci.Descriptor) Entry {
 		e.Platform, e.OSVersion = platform.New(p.OS, p.Architecture, p.Variant), p.OSVersion
 	}
 	isManifest := kind == "" || kind.IsImage() || kind.IsIndex() || kind.IsSchema1()
-	if e.Platform == platform.Unknown || d.Annotations["vnd.docker.reference.type"] != "" || !isManifest {
+	isArtifact := d.ArtifactType != "" && !types.MediaType(d.ArtifactType).IsConfig()
+	e.Attestation = d.Annotations["vnd.docker.reference.type"] != ""
+	if e.Platform == platform.Unknown || e.Attestation || isArtifact || !isManifest {
 		e.Data, e.Platform = true, ""
 	}
 	return e

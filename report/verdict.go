@@ -28,21 +28,38 @@ func (r *Report) Judge(failOn Severity) {
 	}
 }
 
-// Sort puts the report in its repeatable order, drops exact repeats, and makes
-// empty lists marshal as [].
+// Sort puts the report in its repeatable order, joins the entries for one image,
+// drops exact repeats, and makes empty lists marshal as [].
 func (r *Report) Sort() {
+	r.Images = joinImages(r.Images)
 	for i := range r.Images {
 		r.Images[i].Origins = sorted(r.Images[i].Origins, compareOrigins)
 	}
 	for i := range r.Findings {
 		r.Findings[i].Origins = sorted(r.Findings[i].Origins, compareOrigins)
 	}
-	r.Images = sorted(r.Images, func(a, b Image) int { return cmp.Compare(a.Image, b.Image) })
 	r.Findings = sorted(r.Findings, compareFindings)
 	r.Skipped = sorted(r.Skipped, func(a, b Skip) int {
 		return cmp.Or(cmp.Compare(a.Image, b.Image), cmp.Compare(a.What, b.What), cmp.Compare(a.Why, b.Why))
 	})
 	r.Notes = sorted(r.Notes, cmp.Compare)
+}
+
+func joinImages(images []Image) []Image {
+	joined := []Image{}
+	byName := func(a, b Image) int { return cmp.Compare(a.Image, b.Image) }
+	for _, image := range slices.SortedStableFunc(slices.Values(images), byName) {
+		if len(joined) == 0 || joined[len(joined)-1].Image != image.Image {
+			joined = append(joined, image)
+			continue
+		}
+		last := &joined[len(joined)-1]
+		last.Origins = slices.Concat(last.Origins, image.Origins)
+		if len(image.Required) > 0 {
+			last.Required = sorted(slices.Concat(last.Required, image.Required), cmp.Compare)
+		}
+	}
+	return joined
 }
 
 // sorted returns a sorted copy, never nil. It copies because findings share

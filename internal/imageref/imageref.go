@@ -79,3 +79,10 @@ func CutPrefix(name, prefix string) (rest string, ok bool) {
 	// After a bare host a colon starts a port, which makes it another registry.
 	return rest, strings.Contains(prefix, "/") && (rest[0] == ':' || rest[0] == '@')
 }
+
+// NamedLikeOLM reports whether the name suggests an OLM bundle or catalog. Only
+// its labels can tell; this says whether they are worth a request.
+func (r Ref) NamedLikeOLM() bool {
+	name := r.Path + ":" + r.Tag
+	return strings.Contains(name, "bundle") || strings.Contains(name, "catalog") || strings.Contains(name, "index")
+}

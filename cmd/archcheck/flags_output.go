@@ -1,0 +1,122 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/archcheck/archcheck/internal/console"
+	"github.com/archcheck/archcheck/internal/output"
+	"github.com/archcheck/archcheck/report"
+)
+
+// outputFlags is the value of -o for commands that print a report.
+type outputFlags struct {
+	// listOnly rules out the formats that exist to carry a verdict.
+	listOnly     bool
+	destinations []destination
+}
+
+// destination is one report to write. An empty file is standard output.
+type destination struct {
+	format output.Format
+	file   string
+}
+
+func (f *outputFlags) register(cmd *cobra.Command) {
+	var names []string
+	for _, format := range output.Formats() {
+		if !f.listOnly || !format.NeedsVerdict() {
+			names = append(names, string(format))
+		}
+	}
+	cmd.Flags().VarP(f, "output", "o", "`FORMAT[=FILE]`: "+strings.Join(names, ", ")+" (repeatable; default text)")
+}
+
+func (f *outputFlags) String() string { return "" }
+func (f *outputFlags) Type() string   { return "format" }
+
+// Set refuses what would otherwise fail only after the run.
+func (f *outputFlags) Set(value string) error {
+	name, file, toFile := strings.Cut(value, "=")
+	format, err := output.ParseFormat(name)
+	if file == "-" {
+		file, toFile = "", false
+	}
+	switch {
+	case err != nil:
+		return err
+	case f.listOnly && format.NeedsVerdict():
+		return fmt.Errorf("a list of images has no findings for %s to carry", format)
+	case toFile && file == "":
+		return errors.New("the file name is empty")
+	case slices.Contains(f.destinations, destination{format, file}):
+		return nil
+	case slices.ContainsFunc(f.destinations, func(d destination) bool { return d.file == file }):
+		return errors.New("two formats cannot go to one place: give each but one a file, as FORMAT=FILE")
+	}
+	if info, err := os.Stat(file); err == nil && info.IsDir() {
+		return fmt.Errorf("%s is a folder", file)
+	}
+	f.destinations = append(f.destinations, destination{format, file})
+	return nil
+}
+
+// write prints r to every destination, and as text if none is standard output.
+func (f *outputFlags) write(cmd *cobra.Command, r *report.Report, failOn report.Severity) error {
+	destinations := f.destinations
+	if !slices.ContainsFunc(destinations, func(d destination) bool { return d.file == "" }) {
+		destinations = append([]destination{{format: output.Text}}, destinations...)
+	}
+	var errs []error
+	for _, d := range destinations {
+		opts := output.Options{Version: currentVersion(), FailOn: failOn}
+		if d.file != "" {
+			errs = append(errs, writeReportFile(d, r, opts))
+			continue
+		}
+		style := console.Detect(cmd.OutOrStdout())
+		opts.Color, opts.Width = style.Color, style.Width
+		errs = append(errs, output.Write(cmd.OutOrStdout(), d.format, r, opts))
+	}
+	return errors.Join(errs...)
+}
+
+func writeReportFile(d destination, r *report.Report, opts output.Options) error {
+	var text bytes.Buffer
+	err := output.Write(&text, d.format, r, opts)
+	if err == nil {
+		err = os.MkdirAll(filepath.Dir(d.file), 0o777)
+	}
+	if err == nil {
+		err = os.WriteFile(d.file, text.Bytes(), 0o666)
+	}
+	if err != nil {
+		return fmt.Errorf("writing the %s report: %w", d.format, err)
+	}
+	return nil
+}
+
+// plainOutputFlag is the value of -o for commands that print text or JSON.
+type plainOutputFlag struct{ json bool }
+
+func (f *plainOutputFlag) register(cmd *cobra.Command) {
+	cmd.Flags().VarP(f, "output", "o", "`FORMAT`: text or json (default text)")
+}
+
+func (f *plainOutputFlag) String() string { return "" }
+func (f *plainOutputFlag) Type() string   { return "format" }
+
+func (f *plainOutputFlag) Set(value string) error {
+	if value != string(output.Text) && value != string(output.JSON) {
+		return errors.New("this command prints text or json")
+	}
+	f.json = value == string(output.JSON)
+	return nil
+}

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/transport"
+)
+
+// defaultTimeout is for runs that read only manifests. Reading layers and
+// writing take as long as they take.
+const defaultTimeout = 5 * time.Minute
+
+// registryFlags say how registries are reached.
+type registryFlags struct {
+	opts     inspect.Options
+	rewrites []string
+	timeout  time.Duration
+	noCache  bool
+	verbose  bool
+}
+
+func (f *registryFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringArrayVar(&f.rewrites, "rewrite", nil, "ask for names that start with `FROM=TO` at TO instead, as in ghcr.io/acme=staging.example/acme (repeatable)")
+	flags.BoolVar(&f.opts.PlainHTTP, "plain-http", false, "allow HTTP for registries that do not speak HTTPS")
+	flags.BoolVar(&f.opts.Insecure, "insecure", false, "do not verify TLS certificates")
+	flags.StringVar(&f.opts.CAFile, "ca-file", "", "trust the CA certificates in this PEM `FILE` too")
+	flags.DurationVar(&f.timeout, "timeout", 0, "limit for the whole run; 0 is none (default 5m, but none for writes and --deep)")
+	flags.IntVar(&f.opts.Concurrency, "concurrency", transport.DefaultConcurrency, "most requests in flight to one registry")
+	flags.BoolVar(&f.noCache, "no-cache", false, "neither read nor write the cache")
+	flags.BoolVarP(&f.verbose, "verbose", "v", false, "log each request to standard error")
+}
+
+// client returns the run's registry client, which the caller closes.
+func (f *registryFlags) client(cmd *cobra.Command) (*inspect.Client, error) {
+	opts := f.opts
+	if opts.Concurrency < 1 {
+		return nil, errors.New("--concurrency must be at least 1")
+	}
+	if f.timeout < 0 {
+		return nil, errors.New("--timeout cannot be negative")
+	}
+	opts.Rewrites = map[string]string{}
+	for _, rule := range f.rewrites {
+		from, to, ok := strings.Cut(rule, "=")
+		if !ok || from == "" || to == "" {
+			return nil, fmt.Errorf("--rewrite %q is not FROM=TO, such as ghcr.io/acme=staging.example:5000/acme", rule)
+		}
+		opts.Rewrites[from] = to
+	}
+	if opts.CacheDir = f.cacheDir(); f.verbose {
+		opts.Log = cmd.ErrOrStderr()
+	}
+	return inspect.NewClient(opts)
+}
+
+// cacheDir returns "" if there is to be no cache, or no place for one.
+func (f *registryFlags) cacheDir() string {
+	dir, err := os.UserCacheDir()
+	if err != nil || f.noCache {
+		return ""
+	}
+	return filepath.Join(dir, "archcheck")
+}
+
+// context returns the run's context, limited by --timeout or else by fallback,
+// where 0 is no limit.
+func (f *registryFlags) context(cmd *cobra.Command, fallback time.Duration) (context.Context, context.CancelFunc) {
+	limit := fallback
+	if cmd.Flags().Changed("timeout") {
+		limit = f.timeout
+	}
+	if limit == 0 {
+		return context.WithCancel(cmd.Context())
+	}
+	return context.WithTimeoutCause(cmd.Context(), limit, stopped{fmt.Sprintf("the run timed out after %s", limit), context.DeadlineExceeded})
+}

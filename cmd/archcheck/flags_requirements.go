@@ -1,0 +1,59 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/archcheck/archcheck/internal/platform"
+	"github.com/archcheck/archcheck/policy"
+	"github.com/archcheck/archcheck/report"
+	"github.com/archcheck/archcheck/verify"
+)
+
+// requirementFlags say what a release is held to.
+type requirementFlags struct {
+	platforms  []string
+	visibility string
+	failOn     string
+	unreleased []string
+	deep       bool
+}
+
+func (f *requirementFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringArrayVar(&f.platforms, "platforms", nil, "required `PLATFORMS`, comma-separated (default: the policy's, a CSV's labels, or linux/amd64,linux/arm64)")
+	flags.StringVar(&f.visibility, "visibility", "", "who must be able to pull: public, private or any (default: the policy's, or public)")
+	flags.BoolVar(&f.deep, "deep", false, "open the images, and check that what they start can run")
+	flags.StringArrayVar(&f.unreleased, "unreleased", nil, "images matching `GLOB` need not be published yet, as in a pull request (repeatable)")
+	flags.StringVar(&f.failOn, "fail-on", string(report.Error), "lowest severity that fails the run: error or warning")
+}
+
+// options returns the flags' part of verify's options.
+func (f *requirementFlags) options() (verify.Options, error) {
+	opts := verify.Options{
+		Visibility: report.Visibility(strings.ToLower(f.visibility)), FailOn: report.Severity(strings.ToLower(f.failOn)),
+		Unreleased: f.unreleased, Deep: f.deep,
+	}
+	if f.platforms != nil {
+		var err error
+		if opts.Platforms, err = platform.ParseList(strings.Join(f.platforms, ",")); err != nil {
+			return opts, fmt.Errorf("--platforms: %w", err)
+		}
+	}
+	switch opts.Visibility {
+	case "", report.Public, report.Private, report.Any:
+	default:
+		return opts, fmt.Errorf("--visibility is public, private or any, not %q", f.visibility)
+	}
+	if opts.FailOn != report.Error && opts.FailOn != report.Warning {
+		return opts, fmt.Errorf("--fail-on is error or warning, not %q", f.failOn)
+	}
+	for _, glob := range f.unreleased {
+		if err := policy.CheckGlob(glob); err != nil {
+			return opts, fmt.Errorf("--unreleased: %w", err)
+		}
+	}
+	return opts, nil
+}

@@ -1,0 +1,130 @@
+// Archcheck checks that every image a release names will pull and start on every
+// platform it promises, and repairs published tags.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/archcheck/archcheck/internal/console"
+	"github.com/archcheck/archcheck/report"
+)
+
+// The exit codes, the same in every output format.
+const (
+	exitFailed     = 1
+	exitUsage      = 2
+	exitIncomplete = 3
+)
+
+// exitError ends a command with a code other than exitUsage, which every other
+// error gets. err is nil when the report has said it all.
+type exitError struct {
+	code int
+	err  error
+}
+
+func (e *exitError) Error() string {
+	if e.err == nil {
+		return fmt.Sprint("exit status ", e.code)
+	}
+	return e.err.Error()
+}
+
+func (e *exitError) Unwrap() error { return e.err }
+
+// exitFor turns a verdict into a command's result.
+func exitFor(result report.Result) error {
+	switch result {
+	case report.Pass:
+		return nil
+	case report.Fail:
+		return &exitError{code: exitFailed}
+	}
+	return &exitError{code: exitIncomplete}
+}
+
+// stopped is why a run ended early, in a user's words. It wraps the context
+// error that libraries look for.
+type stopped struct {
+	why string
+	err error
+}
+
+func (s stopped) Error() string { return s.why }
+func (s stopped) Unwrap() error { return s.err }
+
+func main() {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		signal.Stop(signals) // a second one kills
+		cancel(stopped{"the run was interrupted", context.Canceled})
+	}()
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := newRoot()
+	root.SetArgs(args)
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	exit := &exitError{code: exitUsage, err: err}
+	if errors.As(err, &exit); exit.err != nil {
+		_, _ = fmt.Fprintln(stderr, "archcheck:", console.CleanLines(err.Error()))
+	}
+	return exit.code
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "archcheck",
+		Short: "Check that a release's images pull and start on every platform it promises",
+		Long: `archcheck finds every image that a chart, an OLM bundle or a manifest names, checks
+in the registry that each has the required platforms and visibility, and repairs
+published tags.
+
+Exit codes: 0 passed, 1 findings, 2 bad usage or input, 3 something went unchecked.`,
+		Example:       "  archcheck verify --platforms linux/amd64,linux/arm64 chart/",
+		Version:       currentVersion(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetVersionTemplate("archcheck {{.Version}}\n")
+	root.SetFlagErrorFunc(usageError)
+	root.AddCommand(
+		newVerify(),
+		newImages(),
+		newInspect(),
+		newVersion(),
+	)
+	return root
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w\nSee '%s --help'", err, cmd.CommandPath())
+}
+
+// atLeastOne is an argument check that names what is missing.
+func atLeastOne(what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return usageError(cmd, fmt.Errorf("%s needs %s", cmd.Name(), what))
+		}
+		return nil
+	}
+}

@@ -1,0 +1,193 @@
+// Package imageview shows what a registry holds, as text and as JSON.
+package imageview
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/console"
+	"github.com/archcheck/archcheck/report"
+)
+
+// View is the output of the inspect command.
+type View struct {
+	SchemaVersion int `json:"schemaVersion"`
+	// Result is a failure if an image is absent or refused, and incomplete if
+	// something could not be read.
+	Result report.Result `json:"result"`
+	Images []Image       `json:"images"`
+}
+
+// Image is one name and what is behind it.
+type Image struct {
+	Image       string            `json:"image"`
+	Digest      string            `json:"digest,omitempty"`
+	MediaType   string            `json:"mediaType,omitempty"`
+	Visibility  report.Visibility `json:"visibility,omitempty"`
+	Platforms   []report.Platform `json:"platforms"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+	Entries     []Entry           `json:"entries"`
+	Error       string            `json:"error,omitempty"`
+
+	result report.Result
+}
+
+// Entry is one manifest.
+type Entry struct {
+	// Kind is image, attestation or artifact.
+	Kind      string          `json:"kind"`
+	Platform  report.Platform `json:"platform,omitempty"`
+	OSVersion string          `json:"osVersion,omitempty"`
+	Digest    string          `json:"digest"`
+	MediaType string          `json:"mediaType,omitempty"`
+	// Size is that of the compressed layers.
+	Size int64 `json:"size,omitempty"`
+	// ConfigPlatform is set when the config contradicts the index.
+	ConfigPlatform report.Platform `json:"configPlatform,omitempty"`
+	Nested         bool            `json:"nested,omitempty"`
+	Error          string          `json:"error,omitempty"`
+}
+
+// New returns the view of some images.
+func New(images []Image) *View {
+	v := &View{SchemaVersion: report.SchemaVersion, Result: report.Pass, Images: images}
+	for _, image := range images {
+		if v.Result != report.Fail {
+			v.Result = cmp.Or(image.result, v.Result)
+		}
+	}
+	return v
+}
+
+// Of describes one image.
+func Of(im *inspect.Image) Image {
+	image := Image{
+		Image: im.Name, Digest: im.Digest, MediaType: im.MediaType, Annotations: im.Annotations,
+		Platforms: im.Platforms(), Entries: []Entry{},
+	}
+	switch {
+	case errors.Is(im.Err, fs.ErrNotExist):
+		image.Digest, image.Error, image.result = "", "not found", report.Fail
+	case errors.Is(im.Err, fs.ErrPermission):
+		image.Digest, image.Error, image.result = "", "private or missing: "+im.Err.Error(), report.Fail
+	case im.Err != nil:
+		image.Digest, image.Error, image.result = "", "could not be read: "+im.Err.Error(), report.Incomplete
+	case im.Rewritten != "":
+	case im.VisibilityErr != nil:
+		image.Error, image.result = "its visibility could not be checked: "+im.VisibilityErr.Error(), report.Incomplete
+	default:
+		image.Visibility = im.Visibility
+	}
+	for _, e := range im.Entries {
+		image.Entries = append(image.Entries, entryOf(e))
+		if e.Err != nil && !errors.Is(e.Err, fs.ErrNotExist) {
+			image.result = report.Incomplete
+		}
+	}
+	return image
+}
+
+func entryOf(e inspect.Entry) Entry {
+	entry := Entry{Kind: "image", Platform: e.Target(), OSVersion: e.OSVersion, Digest: e.Digest, MediaType: e.MediaType, Nested: e.Nested}
+	switch {
+	case e.Attestation:
+		entry.Kind = "attestation"
+	case e.Data:
+		entry.Kind = "artifact"
+	case errors.Is(e.Err, fs.ErrNotExist):
+		entry.Error = "gone from the registry"
+	case e.Err != nil:
+		entry.Error = e.Err.Error()
+	case e.Mislabelled():
+		entry.ConfigPlatform = e.Config.Platform
+	}
+	for _, layer := range e.Layers {
+		entry.Size += layer.Size
+	}
+	return entry
+}
+
+// WriteText prints the view for a person.
+func (v *View) WriteText(w io.Writer, style console.Style) error {
+	blocks := make([]string, len(v.Images))
+	for i, image := range v.Images {
+		blocks[i] = image.text(style)
+	}
+	_, err := io.WriteString(w, strings.Join(blocks, "\n"))
+	return err
+}
+
+func (im Image) text(style console.Style) string {
+	var b strings.Builder
+	b.WriteString(style.Bold(console.Clean(im.Image)) + "\n")
+	if im.Digest != "" {
+		fmt.Fprintf(&b, "  %s\n  %s\n", im.Digest, strings.TrimSuffix(format(im.MediaType)+", "+string(im.Visibility), ", "))
+	}
+	if im.Error != "" {
+		b.WriteString("  " + style.Red(console.Clean(im.Error)) + "\n")
+	}
+	if len(im.Entries) > 0 {
+		b.WriteString("\n")
+	}
+	var table strings.Builder
+	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
+	for _, e := range im.Entries {
+		_, _ = fmt.Fprintf(columns, "  %s\t%s\t%s\n", console.Clean(e.label()), e.Digest[:len("sha256:")+12], e.remarks(style))
+	}
+	_ = columns.Flush()
+	for line := range strings.Lines(table.String()) {
+		b.WriteString(strings.TrimRight(line, " \n") + "\n")
+	}
+	return b.String()
+}
+
+func (e Entry) label() string {
+	switch {
+	case e.Kind != "image":
+		return e.Kind
+	case e.Platform == "":
+		return "no platform"
+	}
+	return strings.TrimSpace(string(e.Platform) + " " + e.OSVersion)
+}
+
+func (e Entry) remarks(style console.Style) string {
+	var remarks []string
+	if e.Size > 0 {
+		remarks = append(remarks, console.Bytes(e.Size))
+	}
+	if e.Nested {
+		remarks = append(remarks, style.Yellow("in a nested index"))
+	}
+	if e.ConfigPlatform != "" {
+		remarks = append(remarks, style.Red("its config says "+console.Clean(string(e.ConfigPlatform))))
+	}
+	if e.Error != "" {
+		remarks = append(remarks, style.Red(console.Clean(e.Error)))
+	}
+	return strings.Join(remarks, ", ")
+}
+
+func format(mediaType string) string {
+	switch types.MediaType(mediaType) {
+	case types.OCIImageIndex:
+		return "OCI index"
+	case types.DockerManifestList:
+		return "Docker manifest list"
+	case types.OCIManifestSchema1:
+		return "lone OCI manifest"
+	case types.DockerManifestSchema2:
+		return "lone Docker manifest"
+	case types.DockerManifestSchema1:
+		return "Docker schema 1 manifest"
+	}
+	return console.Clean(mediaType)
+}

@@ -1,0 +1,152 @@
+// Package sibling finds other tags that can stand in for a broken one: builds of
+// the same release for one platform, and neighbouring releases.
+package sibling
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/imageref"
+	"github.com/archcheck/archcheck/internal/memo"
+	"github.com/archcheck/archcheck/internal/platform"
+	"github.com/archcheck/archcheck/report"
+)
+
+// Finder searches registries, listing each repository's tags once.
+type Finder struct {
+	Client *inspect.Client
+	// Templates name further places to look, before the usual ones, in terms of
+	// {repo}, {tag}, {os}, {arch} and {variant}.
+	Templates []string
+
+	tags memo.Map[string, []string]
+}
+
+// Candidate is an image of the same release that really is built for a platform.
+type Candidate struct {
+	Image *inspect.Image
+	Entry *inspect.Entry
+}
+
+// Search is the outcome of [Finder.Find].
+type Search struct {
+	// Candidates holds the usable images, the likeliest first.
+	Candidates []Candidate
+	// Rejected says, in a sentence each, why other images of a fitting name will not do.
+	Rejected []string
+	// Err is a fault that left some name unchecked.
+	Err error
+}
+
+// Tags lists the tags of ref's repository.
+func (f *Finder) Tags(ctx context.Context, ref imageref.Ref) ([]string, error) {
+	return f.tags.Do(ctx, ref.Repository(), func() ([]string, error) { return f.Client.Tags(ctx, ref.Repository()) })
+}
+
+// Find looks for builds of image's release for the platform want. image need
+// not exist, but must be named by a tag.
+func (f *Finder) Find(ctx context.Context, image *inspect.Image, want report.Platform) Search {
+	var search Search
+	ref, err := imageref.Parse(image.Name)
+	if err != nil || ref.Tag == "" {
+		return search
+	}
+	var peers []inspect.Entry
+	for _, name := range f.names(ctx, ref, want) {
+		found := f.Client.Image(ctx, name, func(p report.Platform) bool { return platform.Serves(p, want) })
+		if found.Err != nil {
+			if !settled(found.Err) {
+				search.Err = fmt.Errorf("%s: %w", name, found.Err)
+			}
+			continue
+		}
+		entry := found.Select(want)
+		if entry != nil && entry.Err != nil && !settled(entry.Err) {
+			search.Err = fmt.Errorf("%s: %w", name, entry.Err)
+			continue
+		}
+		if peers == nil {
+			if peers, err = f.peers(ctx, image, want); err != nil {
+				return Search{Err: err}
+			}
+		}
+		if why := reject(entry, want, peers); why != "" {
+			search.Rejected = append(search.Rejected, name+" "+why)
+		} else {
+			search.Candidates = append(search.Candidates, Candidate{found, entry})
+		}
+	}
+	return search
+}
+
+func (f *Finder) names(ctx context.Context, ref imageref.Ref, want report.Platform) []string {
+	var names []string
+	add := func(name string) {
+		if !slices.Contains(names, name) && name != ref.WithTag(ref.Tag).String() {
+			names = append(names, name)
+		}
+	}
+	for _, template := range f.Templates {
+		add(expand(template, ref, want))
+	}
+	tags := likelyTags(ref, want)
+	if listed, err := f.Tags(ctx, ref); err == nil || errors.Is(err, fs.ErrNotExist) {
+		tags = slices.DeleteFunc(tagsFor(ref, want), func(tag string) bool { return !slices.Contains(listed, tag) })
+	}
+	for _, tag := range tags {
+		add(ref.WithTag(tag).String())
+	}
+	add(expand("{repo}-{arch}:{tag}", ref, want))
+	add(expand("{repo}-{arch}{variant}:{tag}", ref, want))
+	return names
+}
+
+// peers returns the entries that a new one would stand beside, with their configs.
+func (f *Finder) peers(ctx context.Context, image *inspect.Image, want report.Platform) ([]inspect.Entry, error) {
+	peers := []inspect.Entry{}
+	if image.Err != nil {
+		return peers, nil
+	}
+	ref, _ := imageref.Parse(image.Name)
+	whole := f.Client.Image(ctx, ref.WithDigest(image.Digest).String(), nil)
+	for _, e := range whole.Entries {
+		if e.Err != nil && !settled(e.Err) {
+			return nil, fmt.Errorf("%s: %w", image.Name, e.Err)
+		}
+		if e.Config != nil && !e.Data && e.Target() != want {
+			peers = append(peers, e)
+		}
+	}
+	return peers, whole.Err
+}
+
+// reject says why entry cannot join peers as their build for want, or returns "".
+func reject(entry *inspect.Entry, want report.Platform, peers []inspect.Entry) string {
+	switch {
+	case entry == nil:
+		return fmt.Sprintf("has no %s image", want)
+	case entry.Config == nil:
+		return fmt.Sprintf("has lost its %s image", want)
+	case types.MediaType(entry.MediaType).IsSchema1():
+		return "is a schema 1 image"
+	case entry.Config.Platform == "" || entry.Mislabelled():
+		return fmt.Sprintf("is really built for %s", cmp.Or(entry.Config.Platform, "no platform"))
+	}
+	for _, peer := range peers {
+		if key := Skew(peer.Config.Labels, entry.Config.Labels); key != "" {
+			return fmt.Sprintf("is another build: its %s is %s, not %s", key, entry.Config.Labels[key], peer.Config.Labels[key])
+		}
+	}
+	return ""
+}
+
+func settled(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)
+}

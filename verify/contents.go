@@ -1,0 +1,66 @@
+package verify
+
+import (
+	"context"
+	"slices"
+
+	"github.com/archcheck/archcheck/discover"
+)
+
+// bundleLabel marks an OLM bundle, which is unpacked and never run.
+const bundleLabel = "operators.operatorframework.io.bundle.mediatype.v1"
+
+// open reads the contents of an image that was given directly and turns out to
+// be an OLM bundle or catalog.
+func (r *run) open(ctx context.Context, s *subject) (err error) {
+	if s.image.Err != nil {
+		return nil
+	}
+	labels := s.image.Labels()
+	if labels == nil && s.ref.NamedLikeOLM() && len(s.image.Platforms()) == 1 {
+		// A bundle's one entry carries its builder's platform, which need not be required.
+		labels = r.Client.Image(ctx, s.ref.WithDigest(s.image.Digest).String(), nil).Labels()
+	}
+	s.bundle = labels[bundleLabel] != ""
+	if slices.ContainsFunc(s.uses, func(u *use) bool { return u.Direct }) {
+		s.contents, err = discover.Open(ctx, s.name, labels, discover.Options{Policy: r.Policy, Fetcher: r.Client})
+	}
+	return err
+}
+
+func contents(subjects []*subject) []*discover.Result {
+	var inner []*discover.Result
+	for _, s := range subjects {
+		if s.contents != nil {
+			inner = append(inner, s.contents)
+		}
+	}
+	return inner
+}
+
+func merge(results []*discover.Result) *discover.Result {
+	all := &discover.Result{}
+	for _, r := range results {
+		all.References = append(all.References, r.References...)
+		all.Unread = append(all.Unread, r.Unread...)
+		all.Notes = append(all.Notes, r.Notes...)
+	}
+	return all
+}
+
+// reuse puts back into subjects those of known that have gained no reference,
+// and returns the rest, which are still to be examined.
+func reuse(subjects, known []*subject) (fresh []*subject) {
+	byName := map[string]*subject{}
+	for _, s := range known {
+		byName[s.name] = s
+	}
+	for i, s := range subjects {
+		if old := byName[s.name]; old != nil && len(old.uses) == len(s.uses) && slices.Equal(old.required, s.required) {
+			subjects[i] = old
+		} else {
+			fresh = append(fresh, s)
+		}
+	}
+	return fresh
+}

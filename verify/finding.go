@@ -1,0 +1,84 @@
+package verify
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/archcheck/archcheck/policy"
+	"github.com/archcheck/archcheck/report"
+)
+
+// finding is a [report.Finding] before the policy has had its say.
+type finding struct {
+	report.Finding
+	// advisory caps it at a warning, whatever the policy sets for its check.
+	advisory bool
+}
+
+// finding reports a fault of the image in the given uses, or in all if there are none.
+func (s *subject) finding(check report.Check, p report.Platform, uses []*use, message, remedy string) finding {
+	if len(uses) == 0 {
+		uses = s.uses
+	}
+	return finding{
+		Finding:  report.Finding{Check: check, Image: s.name, Platform: p, Message: message, Remedy: remedy, Origins: origins(uses)},
+		advisory: !slices.ContainsFunc(uses, func(u *use) bool { return !u.weak() }),
+	}
+}
+
+// one is for a check with a single finding about the whole image.
+func (s *subject) one(check report.Check, message, remedy string) []finding {
+	return []finding{s.finding(check, "", nil, message, remedy)}
+}
+
+// settle gives findings their severity, and drops those that are switched off.
+func (r *run) settle(findings []finding) []finding {
+	var kept []finding
+	for _, f := range findings {
+		var lapsed time.Time
+		f.Severity, f.Reason, lapsed = r.severity(f.Check, f.Image)
+		if f.advisory && f.Severity == report.Error {
+			f.Severity = report.Warning
+		}
+		if !lapsed.IsZero() {
+			f.Message += fmt.Sprintf(" (the policy's exception lapsed after %s)", lapsed.Format(time.DateOnly))
+		}
+		if f.Severity != policy.Off {
+			kept = append(kept, f)
+		}
+	}
+	return kept
+}
+
+// severity returns how much a check counts for an image, the reason if it is
+// waived, and the last day of a waiver that no longer holds.
+func (r *run) severity(check report.Check, image string) (severity report.Severity, reason string, lapsed time.Time) {
+	info, _ := check.Info()
+	if check == report.Unreachable {
+		return info.Severity, "", lapsed
+	}
+	if severity = cmp.Or(r.Policy.Checks[check], info.Severity); severity == policy.Off || image == "" {
+		return severity, "", lapsed
+	}
+	rules := r.Policy.For(image, r.now)
+	if reason, ok := rules.Waived[check]; ok {
+		return report.Ignored, reason, lapsed
+	}
+	if check == report.NotFound || check == report.NotPublic {
+		for _, glob := range r.Unreleased {
+			if policy.Match(glob, image) {
+				return report.Ignored, "not released yet (--unreleased " + glob + ")", lapsed
+			}
+		}
+	}
+	return severity, "", rules.Lapsed[check]
+}
+
+// enforces reports whether a finding of check would fail the run. Only then may
+// another check keep quiet about the same cause.
+func (s *subject) enforces(check report.Check) bool {
+	severity, _, _ := s.run.severity(check, s.name)
+	return severity == report.Error || severity == report.Warning && s.run.FailOn == report.Warning
+}

@@ -1,0 +1,32 @@
+package verify
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/report"
+)
+
+func gone(e *inspect.Entry) bool { return errors.Is(e.Err, fs.ErrNotExist) }
+
+func manifestMissing(s *subject) []finding {
+	var findings []finding
+	for _, e := range s.entries() {
+		if !gone(e) {
+			continue
+		}
+		part := "manifest"
+		if e.Layers != nil {
+			part = "config"
+		}
+		message := fmt.Sprintf("the %s of %s is gone from the registry", part, short(e.Digest))
+		if e.Platform != "" {
+			message = fmt.Sprintf("the index lists %s, but %s", e.Platform, message)
+		}
+		findings = append(findings, s.finding(report.ManifestMissing, e.Platform, s.usesOn(e.Platform), message,
+			s.replaceRemedy(e.Platform, "Stop any clean-up job from deleting untagged manifests. Push this platform's image again")))
+	}
+	return findings
+}

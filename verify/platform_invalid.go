@@ -1,0 +1,34 @@
+package verify
+
+import (
+	"fmt"
+
+	"github.com/archcheck/archcheck/internal/platform"
+	"github.com/archcheck/archcheck/report"
+)
+
+func platformInvalid(s *subject) []finding {
+	if s.data() {
+		return nil
+	}
+	var findings []finding
+	for _, e := range s.image.Entries {
+		var message string
+		switch {
+		case e.Data:
+			continue
+		case platform.Impossible(e.Platform):
+			message = fmt.Sprintf("%s is published as %s, which no machine is", short(e.Digest), e.Platform)
+		case e.Platform == "" && e.Config != nil:
+			message = fmt.Sprintf("%s names no platform, so runtimes cannot tell where it runs", short(e.Digest))
+		default:
+			continue
+		}
+		remedy := "Build it again with --platform, and publish it under the platform that it is for."
+		if c := e.Config; s.image.Index && s.ref.Digest == "" && (c == nil || platform.Valid(c.Platform)) {
+			remedy = "If its config names the right platform, correct the entry from that:\n" + s.fixCommand() + "\nOtherwise build it again with --platform."
+		}
+		findings = append(findings, s.finding(report.PlatformInvalid, e.Platform, nil, message, remedy))
+	}
+	return findings
+}

@@ -1,0 +1,185 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/imageref"
+	"github.com/archcheck/archcheck/internal/platform"
+	"github.com/archcheck/archcheck/internal/sibling"
+	"github.com/archcheck/archcheck/report"
+)
+
+// hintTime bounds the search for a remedy, which never changes the verdict.
+const hintTime = time.Minute
+
+// hints are the facts that remedies draw on. They are gathered only for an
+// image that is at fault, and any of them may be missing.
+type hints struct {
+	// builds names this release's image for each platform that needs one, and
+	// rejected says why other images of a fitting name will not do.
+	builds   map[report.Platform]string
+	rejected map[report.Platform][]string
+	// release is the nearest one that has every required platform.
+	release *inspect.Image
+	// parent is the index that lists a pinned manifest.
+	parent *inspect.Image
+	// alias is the existing tag that differs from an absent one by a v.
+	alias        string
+	aliasWhole   bool
+	near         []string
+	noRepository bool
+}
+
+func (r *run) advise(ctx context.Context, s *subject) {
+	ctx, cancel := context.WithTimeout(ctx, hintTime)
+	defer cancel()
+	// A search costs pulls, so none is made for what nobody has to act on.
+	counts := func(check report.Check) bool {
+		severity, _, _ := r.severity(check, s.name)
+		return (severity == report.Error || severity == report.Warning) && slices.ContainsFunc(s.uses, func(u *use) bool { return !u.weak() })
+	}
+	if s.absent() && s.ref.Digest == "" && counts(report.NotFound) {
+		r.adviseAbsent(ctx, s)
+	}
+	if !s.readable() {
+		return
+	}
+	var lacking []report.Platform
+	if counts(report.PlatformMissing) {
+		lacking = s.lacking()
+	}
+	if s.ref.Digest != "" {
+		if moved := s.image.TagDigest != "" && s.image.TagDigest != s.ref.Digest; !s.image.Index && (moved || len(lacking) > 0) {
+			s.hints.parent = r.siblings.Parent(ctx, s.ref, len(lacking) > 0)
+		}
+		if len(lacking) > 0 && s.hints.parent == nil && s.ref.Tag != "" {
+			s.hints.release = r.siblings.Whole(ctx, s.ref.WithTag(s.ref.Tag), s.required)
+		}
+	} else {
+		needed := slices.Clone(lacking)
+		for _, e := range s.entries() {
+			if e.Platform != "" && (gone(e) && counts(report.ManifestMissing) || e.Mislabelled() && counts(report.PlatformMismatch)) {
+				needed = append(needed, e.Platform)
+			}
+		}
+		r.findBuilds(ctx, s, needed)
+	}
+	if len(lacking) > 0 && s.hints.parent == nil && s.hints.release == nil {
+		s.hints.release = r.siblings.Release(ctx, s.ref, s.required)
+	}
+}
+
+func (r *run) adviseAbsent(ctx context.Context, s *subject) {
+	required := s.required
+	if s.data() {
+		required = nil
+	}
+	if alias, ok := sibling.Alias(s.ref); ok && r.siblings.Whole(ctx, alias, nil) != nil {
+		s.hints.alias, s.hints.aliasWhole = alias.Tag, r.siblings.Whole(ctx, alias, required) != nil
+		return
+	}
+	_, err := r.siblings.Tags(ctx, s.ref)
+	s.hints.noRepository = errors.Is(err, fs.ErrNotExist)
+	if err == nil {
+		s.hints.near = r.siblings.Near(ctx, s.ref)
+	}
+	r.findBuilds(ctx, s, required)
+}
+
+func (r *run) findBuilds(ctx context.Context, s *subject, platforms []report.Platform) {
+	s.hints.builds, s.hints.rejected = map[report.Platform]string{}, map[report.Platform][]string{}
+	for _, p := range platforms {
+		search := r.siblings.Find(ctx, s.image, p)
+		if s.hints.rejected[p] = search.Rejected; len(search.Candidates) > 0 {
+			s.hints.builds[p] = search.Candidates[0].Image.Name
+		}
+	}
+}
+
+// asked returns the reference that the registry was asked for, which is the one
+// that a repair must name.
+func (s *subject) asked() imageref.Ref {
+	if ref, err := imageref.Parse(s.image.Rewritten); err == nil {
+		return ref
+	}
+	return s.ref
+}
+
+func (s *subject) fixCommand() string {
+	flags := ""
+	if len(s.required) > 0 && (s.uses[0].basis != report.ByDefault || !slices.Equal(s.required, platform.Default())) {
+		flags += " --platforms " + strings.ReplaceAll(platform.Join(s.required), " ", "")
+	}
+	if !s.mustBe(report.Public) {
+		flags += " --visibility any"
+	}
+	return fmt.Sprintf("  archcheck fix --apply%s %s", flags, s.asked())
+}
+
+// replaceRemedy is the remedy for a platform whose entry is of no use. rebuild
+// says how to get a sound image, as a sentence without its full stop.
+func (s *subject) replaceRemedy(p report.Platform, rebuild string) string {
+	switch {
+	case s.hints.builds[p] != "":
+		return fmt.Sprintf("This release's %s build is published as %s. Put it in the entry's place:\n%s", p, s.shortName(s.hints.builds[p]), s.fixCommand())
+	case s.ref.Digest != "":
+		return rebuild + ", and pin the index that lists it."
+	case !s.image.Index:
+		return rebuild + "."
+	}
+	return fmt.Sprintf("%s, and put it in the entry's place:\n  archcheck assemble --force --tag %s BUILD", rebuild, s.asked())
+}
+
+// shortName leaves out the repository where it is the subject's own.
+func (s *subject) shortName(name string) string {
+	return strings.TrimPrefix(name, s.ref.Repository()+":")
+}
+
+func (s *subject) buildNames(platforms []report.Platform) string {
+	var names []string
+	for _, p := range platforms {
+		if name := s.shortName(s.hints.builds[p]); name != "" && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return strings.Join(names, " and ")
+}
+
+// pinned returns the subject's name with another digest.
+func (s *subject) pinned(digest string) string {
+	ref := s.ref
+	ref.Digest = digest
+	return ref.String()
+}
+
+// setting names the value that holds the image's version, as a parenthesis, if
+// there is just one.
+func (s *subject) setting() string {
+	var found []report.Setting
+	for _, u := range s.uses {
+		for _, by := range u.Origin.SetBy {
+			key := strings.ToLower(by.Key)
+			isVersion := strings.HasSuffix(key, "tag") || strings.HasSuffix(key, "version")
+			if s.ref.Digest != "" {
+				isVersion = strings.HasSuffix(key, "digest") || strings.HasSuffix(key, "sha")
+			}
+			if (isVersion || len(u.Origin.SetBy) == 1 && strings.HasSuffix(key, "image")) && !slices.Contains(found, by) {
+				found = append(found, by)
+			}
+		}
+	}
+	if len(found) != 1 {
+		return ""
+	}
+	return fmt.Sprintf(" (change %s at %s)", found[0].Key, place(found[0].File, found[0].Line))
+}
+
+// short abbreviates a digest for a sentence.
+func short(digest string) string { return digest[:min(len(digest), len("sha256:")+12)] }

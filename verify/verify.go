@@ -1,0 +1,156 @@
+// Package verify holds a release to its requirements. [Run] takes the references
+// that package discover found, gathers the facts through package inspect, and
+// applies every check.
+package verify
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/archcheck/archcheck/discover"
+	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/sibling"
+	"github.com/archcheck/archcheck/policy"
+	"github.com/archcheck/archcheck/report"
+)
+
+// Options are the requirements of a run. Only Client must be set.
+type Options struct {
+	Client *inspect.Client
+	Policy *policy.Policy
+	// Platforms and Visibility replace the policy's top-level values. Its
+	// per-image rules still win.
+	Platforms  []report.Platform
+	Visibility report.Visibility
+	// Deep opens the images, as the policy's deep does.
+	Deep bool
+	// Unreleased holds globs of images that need not be published yet.
+	Unreleased []string
+	// FailOn is the severity that fails the run: [report.Error] unless set.
+	FailOn report.Severity
+	// Progress is called, from any goroutine, as images are finished.
+	Progress func(done, total int)
+}
+
+// run is the state of one call of [Run].
+type run struct {
+	Options
+	now      time.Time
+	siblings *sibling.Finder
+}
+
+func newRun(opts Options) *run {
+	opts.Policy = cmp.Or(opts.Policy, &policy.Policy{})
+	opts.Deep = opts.Deep || opts.Policy.Deep
+	opts.FailOn = cmp.Or(opts.FailOn, report.Error)
+	return &run{Options: opts, now: time.Now(), siblings: &sibling.Finder{Client: opts.Client}}
+}
+
+// Run checks every image in found. What cannot be checked before ctx ends is
+// reported as unreachable, so there is a report unless the input is at fault.
+func Run(ctx context.Context, found *discover.Result, opts Options) (*report.Report, error) {
+	r := newRun(opts)
+	subjects := r.subjects(found.References)
+	if err := r.gather(ctx, subjects); err != nil {
+		return nil, err
+	}
+	if inner := contents(subjects); len(inner) > 0 {
+		found = merge(append(inner, found))
+		known := subjects
+		subjects = r.subjects(found.References)
+		if err := r.gather(ctx, reuse(subjects, known)); err != nil {
+			return nil, err
+		}
+	}
+	return r.report(found, subjects), nil
+}
+
+// gather does all of a run's I/O. Every image has its own goroutine, so that a
+// slow registry holds up no other; the transport bounds the requests.
+func (r *run) gather(ctx context.Context, subjects []*subject) error {
+	var wg sync.WaitGroup
+	var done atomic.Int64
+	errs := make([]error, len(subjects))
+	for i, s := range subjects {
+		wg.Go(func() {
+			errs[i] = r.examine(ctx, s)
+			if r.Progress != nil {
+				r.Progress(int(done.Add(1)), len(subjects))
+			}
+		})
+	}
+	wg.Wait()
+	return cmp.Or(errs...)
+}
+
+// examine gathers the facts that the checks need about one image.
+func (r *run) examine(ctx context.Context, s *subject) error {
+	if !s.worthAsking() {
+		return nil
+	}
+	s.image = r.Client.Image(ctx, s.name, s.wants)
+	if err := r.open(ctx, s); err != nil {
+		return err
+	}
+	// Facts for further checks (layers, signatures) are gathered here.
+	r.advise(ctx, s)
+	return nil
+}
+
+func (r *run) report(found *discover.Result, subjects []*subject) *report.Report {
+	out := &report.Report{SchemaVersion: report.SchemaVersion, Deep: r.Deep, Notes: found.Notes}
+	var findings []finding
+	for _, s := range subjects {
+		findings = append(findings, s.check()...)
+		out.Images = append(out.Images, s.summary())
+		out.Skipped = append(out.Skipped, s.skipped...)
+	}
+	findings = append(findings, r.checkRelease(subjects)...)
+	for _, f := range findings {
+		out.Findings = append(out.Findings, f.Finding)
+	}
+	out.Findings = append(out.Findings, unread(found.Unread, out.Findings)...)
+	out.Sort()
+	out.Judge(r.FailOn)
+	return out
+}
+
+// unread reports remote content whose images stay unknown, unless an error
+// about the content itself already says why.
+func unread(missed []discover.Unread, findings []report.Finding) []report.Finding {
+	var out []report.Finding
+	for _, u := range missed {
+		if slices.ContainsFunc(findings, func(f report.Finding) bool {
+			return f.Image == u.Name && f.Severity == report.Error &&
+				slices.Contains([]report.Check{report.NotFound, report.NotPublic, report.Unreachable}, f.Check)
+		}) {
+			continue
+		}
+		err := cmp.Or(u.Err, errors.ErrUnsupported)
+		out = append(out, report.Finding{
+			Check: report.Unreachable, Severity: report.Error, Image: u.Name, Origins: []report.Origin{u.Origin},
+			Message: "it could not be fetched, so the images in it are unknown: " + err.Error(), Remedy: adviceFor(err),
+		})
+	}
+	return out
+}
+
+// List returns the images in found with their origins, and asks no registry.
+// Its only findings are for content that could not be fetched.
+func List(found *discover.Result) *report.Report {
+	out := &report.Report{SchemaVersion: report.SchemaVersion, Notes: found.Notes, Findings: unread(found.Unread, nil)}
+	for _, refs := range byImage(found.References) {
+		image := report.Image{Image: refs[0].Image}
+		for _, ref := range refs {
+			image.Origins = append(image.Origins, ref.Origin)
+		}
+		out.Images = append(out.Images, image)
+	}
+	out.Sort()
+	return out
+}
