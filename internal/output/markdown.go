@@ -14,7 +14,7 @@ var (
 	// plainName matches text that is inert between backticks, even in a table.
 	plainName = regexp.MustCompile(`^[\w./:@+=-]+$`)
 	// nameInProse splits a word into a name and the punctuation around it.
-	nameInProse = regexp.MustCompile(`^([("']*)([\w./:@+=-]*[/:@_][\w./:@+=-]*[\w/])([)"'.,;:]*)$`)
+	nameInProse = regexp.MustCompile(`^([("']*)([\w./:@+=-]*(?:[/:@_]|--|\w\.)[\w./:@+=-]*[\w/])([)"'.,;:]*)$`)
 	// blockStart matches what would open a list or underline a heading.
 	blockStart = regexp.MustCompile(`^(\d*)([-+=.)])`)
 	// The zero-width spaces keep forges from making mentions and links.

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/archcheck/archcheck/internal/console"
+	"github.com/archcheck/archcheck/internal/manual"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -85,9 +86,12 @@ type (
 	}
 )
 
-// sarifEscapes keeps a message from holding placeholders or links (sections
+// These keep a message from holding placeholders or links (sections
 // 3.11.5 and 3.11.6 of the standard).
-var sarifEscapes = strings.NewReplacer("{", "{{", "}", "}}", "[", `\[`, "]", `\]`)
+var (
+	sarifBraces  = strings.NewReplacer("{", "{{", "}", "}}")
+	sarifEscapes = strings.NewReplacer("{", "{{", "}", "}}", "[", `\[`, "]", `\]`)
+)
 
 func sarifMessage(clean string) sarifText { return sarifText{Text: sarifEscapes.Replace(clean)} }
 
@@ -118,12 +122,14 @@ func sarifOf(r *report.Report, opts Options) sarifLog {
 }
 
 func sarifRuleOf(info report.CheckInfo) sarifRule {
+	entry := manual.For(info)
 	rule := sarifRule{
 		ID:               string(info.Check),
-		ShortDescription: sarifText{Text: info.Summary},
-		FullDescription:  sarifText{Text: info.Summary},
-		Help:             sarifText{Text: info.Summary},
+		ShortDescription: sarifMessage(info.Summary),
+		FullDescription:  sarifMessage(entry.Cause),
+		Help:             sarifMessage(entry.Text(console.Style{})),
 	}
+	rule.Help.Markdown = sarifBraces.Replace(entry.Markdown())
 	rule.Default.Level = string(info.Severity)
 	return rule
 }

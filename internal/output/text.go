@@ -111,7 +111,7 @@ func (t textWriter) table(r *report.Report) {
 	}
 }
 
-var longDigest = regexp.MustCompile(`(@sha\d+:[0-9a-f]{12})[0-9a-f]+$`)
+var longDigest = regexp.MustCompile(`@sha\d+:([0-9a-f]{7})[0-9a-f]+$`)
 
 // rowName fits a row's image and checks into what is left of the line. The
 // findings below have both in full.
@@ -121,7 +121,7 @@ func (t textWriter) rowName(row row, used int) string {
 		checks = "  (" + console.Clean(join(row.checks)) + ")"
 	}
 	if !t.fits(used + console.Width(name+checks)) {
-		name = longDigest.ReplaceAllString(name, "$1")
+		name = longDigest.ReplaceAllString(name, "@$1…")
 	}
 	if !t.fits(used + console.Width(name+checks)) {
 		return console.Shorten(name, max(minName, t.Width-used))
