@@ -1,0 +1,12 @@
+# The context is a folder that holds a static Linux binary:
+#   make build && docker build -f Dockerfile -t archcheck bin
+# Alpine brings CA certificates, and the shell that GitLab CI needs. Nothing is
+# run during the build, so other platforms need no emulation.
+FROM docker.io/library/alpine:3.22
+LABEL org.opencontainers.image.title=archcheck org.opencontainers.image.licenses=Apache-2.0
+COPY archcheck /usr/local/bin/archcheck
+USER 65532:65532
+ENV HOME=/tmp
+WORKDIR /work
+ENTRYPOINT ["/usr/local/bin/archcheck"]
+CMD ["--help"]
