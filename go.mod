@@ -34,6 +34,7 @@ require (
 	helm.sh/helm/v4 v4.3.2
 	k8s.io/client-go v0.37.2
 	k8s.io/component-helpers v0.37.2
+	mvdan.cc/sh/v3 v3.14.1
 	oras.land/oras-go/v2 v2.7.0
 	sigs.k8s.io/kustomize/api v0.21.2
 )
