@@ -39,6 +39,9 @@ type Options struct {
 	CacheDir string
 	// Log gets one line for each request, without secrets.
 	Log io.Writer
+	// Progress is told, one call at a time, how many bytes of layers
+	// [Client.Contents] has read, of a total that grows as it finds more.
+	Progress func(done, total int64)
 }
 
 // Client reads registries, with the credentials of the Docker, Podman and Helm
@@ -49,11 +52,12 @@ type Client struct {
 	transport *transport.Transport
 	registry  *registry.Client
 	cache     *cache.Dir
+	layers    *layerReader
 }
 
 // NewClient returns a client. Call [Client.Close] when done with it.
 func NewClient(opts Options) (*Client, error) {
-	c := &Client{rewrites: map[string]string{}, cache: cache.Open(opts.CacheDir)}
+	c := &Client{rewrites: map[string]string{}, cache: cache.Open(opts.CacheDir), layers: newLayerReader(opts.Progress)}
 	for from, to := range opts.Rewrites {
 		from, to = strings.TrimSuffix(from, "/"), strings.TrimSuffix(to, "/")
 		for _, prefix := range []string{from, to} {

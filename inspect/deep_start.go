@@ -1,0 +1,102 @@
+package inspect
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/archcheck/archcheck/internal/launch"
+	"github.com/archcheck/archcheck/internal/platform"
+	"github.com/archcheck/archcheck/report"
+)
+
+// Overrides are the settings that a container puts over its image's. The zero
+// value starts the image as it is.
+type Overrides struct {
+	Container *corev1.Container
+	// Pod is the container's pod, if its security context is all there will be.
+	Pod *corev1.PodSpec
+	// Compose selects Compose's rules over Kubernetes': $(VAR) is plain text,
+	// and an empty command overrides the image's.
+	Compose bool
+}
+
+// Start is what a container would start. It is worked out from the image's
+// files, and nothing is run.
+type Start struct {
+	// NoCommand says that neither the image nor the container sets one.
+	NoCommand bool `json:"noCommand,omitempty"`
+	// Files are those that the start uses, in order.
+	Files []File `json:"files"`
+	// Obstacles are what would stop it, each with a cause of its own.
+	Obstacles []Obstacle `json:"obstacles,omitempty"`
+	// Unknown says why it could not be followed further, if so.
+	Unknown string `json:"unknown,omitempty"`
+	// Strays are the other programs on PATH that are built for another platform.
+	Strays []File `json:"strays,omitempty"`
+}
+
+// File is a program, script or library in an image.
+type File struct {
+	// Role is command, interpreter, script, loader or library.
+	Role string `json:"role,omitempty"`
+	// Name is what it is called by, and Path where it is after all links.
+	Name string `json:"name"`
+	Path string `json:"path"`
+	// Format is ELF, PE, Mach-O or script, and empty for anything else.
+	Format string `json:"format,omitempty"`
+	// BuiltFor is the lowest platform that runs it. ARM has a variant only if
+	// the file states one.
+	BuiltFor report.Platform `json:"builtFor,omitempty"`
+}
+
+// Obstacle is something that would stop a start.
+type Obstacle struct {
+	// Check is [report.BinaryMismatch] or [report.CannotStart].
+	Check   report.Check `json:"check"`
+	Message string       `json:"message"`
+	Remedy  string       `json:"remedy"`
+	// Doubtful marks one that many nodes will not show.
+	Doubtful bool `json:"doubtful,omitempty"`
+	// Absent marks a command that is not in the image, which a volume could supply.
+	Absent bool `json:"absent,omitempty"`
+	// BuiltFor is the platform of a mismatched program.
+	BuiltFor report.Platform `json:"builtFor,omitempty"`
+}
+
+// Start follows what a container would start on a node of platform p. It
+// returns nil if a layer is missing or could not be read.
+func (c *Contents) Start(p report.Platform, o Overrides) *Start {
+	if c.files == nil {
+		return nil
+	}
+	image := launch.Image{
+		Entrypoint: c.config.Entrypoint, Cmd: c.config.Cmd, Env: c.config.Env, WorkingDir: c.config.WorkingDir, User: c.config.User,
+	}
+	container := launch.Container{Spec: o.Container, Pod: o.Pod, Compose: o.Compose}
+	process := launch.NewProcess(image, container)
+	process.Incomplete = c.Foreign > 0
+	result := launch.Trace(c.files, p, process)
+	if fault := launch.CheckUser(image, container); fault != nil && o.Pod != nil && platform.OS(p) == "linux" {
+		result.Faults = append(result.Faults, *fault)
+	}
+
+	start := &Start{NoCommand: len(process.Argv) == 0, Files: []File{}, Unknown: result.Unknown}
+	used := map[string]bool{}
+	for _, step := range result.Steps {
+		file := File{Role: string(step.Role), Name: step.Name, Path: step.Path}
+		if step.Program != nil {
+			file.Format, file.BuiltFor = step.Program.Format, launch.BuiltFor(step.Program)
+		} else if step.Script {
+			file.Format = "script"
+		}
+		start.Files, used[step.Path] = append(start.Files, file), true
+	}
+	for _, f := range result.Faults {
+		start.Obstacles = append(start.Obstacles, Obstacle{f.Check, f.Message, f.Remedy, f.Doubtful, f.Absent, f.BuiltFor})
+	}
+	for _, stray := range launch.Strays(c.files, p, process) {
+		if !used[stray.Path] {
+			start.Strays = append(start.Strays, File{Name: stray.Name, Path: stray.Path, BuiltFor: stray.BuiltFor})
+		}
+	}
+	return start
+}

@@ -1,0 +1,144 @@
+package layer
+
+import (
+	"bufio"
+	"bytes"
+	"compress/bzip2"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+)
+
+const (
+	pieceSize, pieces = 256 << 10, 4
+	// maxWindow is the most that zstd itself accepts unless told otherwise.
+	maxWindow = 128 << 20
+	// usualWindow is the most that zstd uses below its "ultra" levels.
+	usualWindow = 8 << 20
+)
+
+// wideWindow is held while a layer with an unusually large window is read, so
+// that there is only one such window in memory.
+var wideWindow sync.Mutex
+
+// decompress goes by the first bytes, as runtimes do: media types often lie.
+func decompress(src io.Reader) (io.ReadCloser, error) {
+	r := bufio.NewReaderSize(src, 64<<10)
+	head, _ := r.Peek(zstd.HeaderMaxSize) // an error comes again with the next read
+	var frame zstd.Header
+	switch {
+	case bytes.HasPrefix(head, []byte("\x1f\x8b\x08")):
+		return gzip.NewReader(r)
+	case frame.Decode(head) == nil:
+		return readZstd(r, frame)
+	case bytes.HasPrefix(head, []byte("BZh")) && bytes.Contains(head, []byte("1AY&SY")):
+		return io.NopCloser(bzip2.NewReader(r)), nil
+	}
+	return io.NopCloser(r), nil
+}
+
+type zstdReader struct {
+	*zstd.Decoder
+	wide bool
+}
+
+func readZstd(r io.Reader, frame zstd.Header) (io.ReadCloser, error) {
+	wide := frame.WindowSize > usualWindow || frame.SingleSegment && frame.FrameContentSize > usualWindow
+	decoder, err := zstd.NewReader(r,
+		zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderLowmem(true))
+	if err != nil {
+		return nil, err
+	}
+	z := zstdReader{decoder, wide}
+	if z.wide {
+		wideWindow.Lock()
+	}
+	return z, nil
+}
+
+func (z zstdReader) Close() error {
+	z.Decoder.Close()
+	if z.wide {
+		wideWindow.Unlock()
+	}
+	return nil
+}
+
+// ahead reads a source in a goroutine, so that downloading and hashing overlap
+// with decompression.
+type ahead struct {
+	full, free chan []byte
+	quit       chan struct{}
+	// err is why the source ended. It may be read once full is closed.
+	err         error
+	piece, rest []byte
+}
+
+func readAhead(src io.Reader) *ahead {
+	a := &ahead{full: make(chan []byte, pieces), free: make(chan []byte, pieces), quit: make(chan struct{})}
+	for range pieces {
+		a.free <- nil
+	}
+	go func() {
+		defer close(a.full)
+		for a.err == nil {
+			select {
+			case <-a.quit:
+				return
+			case piece := <-a.free:
+				if piece == nil {
+					piece = make([]byte, pieceSize)
+				}
+				var n int
+				n, a.err = src.Read(piece[:pieceSize])
+				a.full <- piece[:n]
+			}
+		}
+	}()
+	return a
+}
+
+func (a *ahead) Read(p []byte) (int, error) {
+	for len(a.rest) == 0 {
+		if a.piece != nil {
+			a.free <- a.piece
+		}
+		if a.piece = <-a.full; a.piece == nil {
+			return 0, a.err
+		}
+		a.rest = a.piece
+	}
+	n := copy(p, a.rest)
+	a.rest = a.rest[n:]
+	return n, nil
+}
+
+// stop waits until the source is no longer in use.
+func (a *ahead) stop() {
+	select {
+	case <-a.quit:
+	default:
+		close(a.quit)
+	}
+	for range a.full { //nolint:revive // drained until the goroutine closes it
+	}
+}
+
+// blame explains err. If the source has failed, that is the cause, whatever the
+// decoders made of it.
+func (a *ahead) blame(err error) error {
+	a.stop()
+	switch {
+	case errors.Is(err, ErrLimit):
+		return err
+	case a.err != nil && a.err != io.EOF:
+		return a.err
+	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
+		return fmt.Errorf("%w: its zstd window is more than %d MiB", ErrLimit, maxWindow>>20)
+	}
+	return fmt.Errorf("the layer is corrupt, or is not a tar archive: %w", err)
+}
