@@ -186,9 +186,9 @@ func (t *tracer) handOver(s *start, name string, file layer.Node) *start {
 	}
 	if s.role == Interpreter {
 		// "#!/usr/bin/env bash" names bash as the interpreter.
-		return t.follow(call, &start{role: Interpreter, by: s.by, applets: busybox})
+		return t.follow(call, &start{role: Interpreter, by: s.by})
 	}
-	return t.follow(call, &start{role: Command, by: name, applets: busybox})
+	return t.follow(call, &start{role: Command, by: name})
 }
 
 func (t *tracer) shell(argv []string, name, caller string, busybox bool) *start {
