@@ -98,7 +98,7 @@ func (f *finder) kustomizations(ctx context.Context, dirs []string, asked bool) 
 }
 
 // foreignFolders hold the files of version control, CI and package managers.
-var foreignFolders = []string{".git", ".hg", ".svn", ".github", ".gitea", ".forgejo", ".circleci", ".devcontainer",
+var foreignFolders = []string{".git", ".hg", ".svn", ".github", ".gitea", ".forgejo", ".circleci", ".tekton", ".devcontainer",
 	".terraform", ".venv", ".idea", ".vscode", "node_modules", "__MACOSX"}
 
 func (l *listing) walk(ctx context.Context, dir string, rules ignores, kustomized bool) error {

@@ -105,6 +105,7 @@ func (t *overlay) trace(resource kustomize.Resource, refs []Reference) {
 			}
 		}
 	}
+	shown := map[string]int{}
 	for i := range refs {
 		ref := &refs[i]
 		if ref.Workload != nil {
@@ -119,13 +120,14 @@ func (t *overlay) trace(resource kustomize.Resource, refs []Reference) {
 			ref.Operator.Origin.Line = operatorLine
 		}
 		slot := [2]string{ref.Origin.Container, ref.Origin.Field}
-		slots[slot] = t.traceOne(resource.File, &ref.Origin, slots[slot])
+		slots[slot] = t.traceOne(resource.File, &ref.Origin, slots[slot], shown[ref.Origin.Written])
+		shown[ref.Origin.Written]++
 	}
 }
 
 // traceOne sets an origin's line from the references that its container and
 // field have in the source, and returns those that are left.
-func (t *overlay) traceOne(file string, origin *report.Origin, candidates []Reference) []Reference {
+func (t *overlay) traceOne(file string, origin *report.Origin, candidates []Reference, nth int) []Reference {
 	origin.Line = 0
 	for i, source := range candidates {
 		edits, gives := t.build.Edits(file, source.Origin.Written, origin.Written)
@@ -138,7 +140,7 @@ func (t *overlay) traceOne(file string, origin *report.Origin, candidates []Refe
 		}
 	}
 	// A patch, a replacement or a generator put it there.
-	at, edits, found := t.build.Written(file, origin.Written)
+	at, edits, found := t.build.Written(file, origin.Written, nth)
 	switch {
 	case len(candidates) == 1 && (origin.Container != "" || found):
 		origin.Line = candidates[0].Origin.Line

@@ -40,7 +40,11 @@ func (f *finder) object(doc *yaml.Node) []Reference {
 func eachObject(doc *yaml.Node, implied string, visit func(object *yaml.Node, kind string)) {
 	kind := cmp.Or(document.String(doc, "kind"), implied)
 	items := document.Get(doc, "items")
-	switch {
+	switch parts := runTogether(doc); {
+	case parts != nil:
+		for _, part := range parts {
+			eachObject(part, implied, visit)
+		}
 	case document.IsList(doc):
 		for _, item := range doc.Content {
 			eachObject(item, "", visit)
@@ -52,6 +56,29 @@ func eachObject(doc *yaml.Node, implied string, visit func(object *yaml.Node, ki
 	case document.IsMap(doc):
 		visit(doc, kind)
 	}
+}
+
+// runTogether splits objects that were joined without "---", as by cat, where
+// YAML would keep only the last. It returns nil for a single object.
+func runTogether(doc *yaml.Node) []*yaml.Node {
+	if !document.IsMap(doc) {
+		return nil
+	}
+	var parts []*yaml.Node
+	start, seen := 0, map[string]bool{}
+	for i := 0; i < len(doc.Content); i += 2 {
+		key := doc.Content[i].Value
+		if seen[key] && seen["kind"] && seen["metadata"] && (key == "apiVersion" || key == "kind") {
+			parts = append(parts, &yaml.Node{Kind: yaml.MappingNode, Content: doc.Content[start:i], Line: doc.Content[start].Line})
+			start, seen = i, map[string]bool{}
+		}
+		seen[key] = true
+	}
+	// Without metadata of its own, the rest only repeats a key of the same object.
+	if parts == nil || !seen["metadata"] {
+		return nil
+	}
+	return append(parts, &yaml.Node{Kind: yaml.MappingNode, Content: doc.Content[start:], Line: doc.Content[start].Line})
 }
 
 func (f *finder) single(object *yaml.Node, kind string) []Reference {

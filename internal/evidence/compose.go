@@ -82,6 +82,9 @@ func (s *scanner) compose(fields []field, at place) map[*yaml.Node]bool {
 	for _, p := range order {
 		if shared := stems[""]; shared != nil && p.text[imagePart] != "" && p.text[registryPart]+p.text[repositoryPart] == "" {
 			p.text[registryPart] = shared.text[registryPart]
+			if shared.text[imagePart] == "" && !strings.ContainsAny(p.text[imagePart], "/:") {
+				p.text[repositoryPart] = shared.text[repositoryPart]
+			}
 		}
 		text, main := p.join(at)
 		if text == "" || s.known.Secret {

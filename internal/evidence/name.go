@@ -48,8 +48,9 @@ var (
 	// Words before "image" that make it a picture, a disk or a rule about images.
 	otherImage = set(`logo icon background avatar banner favicon og preview thumbnail ami allowed exempt excluded exclude
 		ignore ignored denied blocked skip`)
-	proseWords   = set("description descriptions summary message comment comments documentation doc docs help readme notes note usage changelog changes")
-	neutralWords = set("default defaults value values options option name ref reference uri url list items")
+	proseWords    = set("description descriptions summary message comment comments documentation doc docs help readme notes note usage changelog changes")
+	producedWords = set("output destination dest")
+	neutralWords  = set("default defaults value values options option name ref reference uri url list items")
 	// Keys of Kubernetes objects whose values only look like references.
 	neverKeys = set(`labels matchLabels matchExpressions selector nodeSelector tolerations affinity managedFields
 		ownerReferences finalizers resourceNames roleRef subjects imagePullSecrets openAPIV3Schema`)

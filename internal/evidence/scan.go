@@ -64,6 +64,10 @@ type place struct {
 	key name
 	// among says that a key above this one speaks of images.
 	among bool
+	// produced says that it is the output of a build, which need not exist yet.
+	produced bool
+	// off says that the map around it has "enabled: false".
+	off bool
 	// registry and tag are the defaults that an enclosing map gives.
 	registry, tag string
 	container     *yaml.Node
@@ -86,12 +90,14 @@ func (p place) line(line int) int {
 func (p place) under(key name) place {
 	// A key such as "default" or "v1" takes its meaning from the key above.
 	p.among = !key.denies && (p.key.says >= mentions || p.among && (key.neutral || p.key.neutral))
+	p.produced = p.produced || len(key.words) > 0 && producedWords[key.words[0]] && (len(key.words) == 1 || key.says >= names)
 	p.key = key
 	return p
 }
 
 func (s *scanner) emit(at place, m Mention) {
 	m.Line, m.Container = at.line(m.Line), at.container
+	m.Weak = m.Weak || at.produced && !m.Runs
 	if m.Pod != nil {
 		m.PodLine = at.line(m.Pod.Line)
 	}
@@ -133,6 +139,7 @@ func (s *scanner) mapping(node *yaml.Node, at place) {
 		return
 	}
 	at = at.withDefaults(node)
+	at.off = document.String(node, "enabled") == "false"
 	var fields []field
 	for key, value := range document.Pairs(node) {
 		switch {

@@ -32,8 +32,9 @@ func (s *scanner) scalar(node *yaml.Node, at place) {
 	}
 	says := at.claim()
 	if w := s.weigh(m.Text, says); w != none {
-		// In a settings file a bare word is as likely a part of a name as a whole one.
-		if at.embedded == 0 || at.container != nil || strings.ContainsAny(m.Text, "/:") {
+		// In a settings file, or a component that is off, a bare word is as likely
+		// a part of a name as a whole one.
+		if at.embedded == 0 && !at.off || at.container != nil || strings.ContainsAny(m.Text, "/:") {
 			m.Weak = w == weak || says == silent && m.Text != word
 			s.emit(at, m)
 		}

@@ -139,7 +139,9 @@ func (e edit) settings(keys ...string) []Setting {
 // Written finds the one line, of a patch, a generator's input or a resource,
 // that gives built: as it stands, or through the edits that apply to file,
 // which it also returns. It reports false if there is no such line, or several.
-func (b *Build) Written(file, built string) (at Setting, edits []Setting, ok bool) {
+// Only in a generator's input can several be told apart: nth says how many of
+// them the resource has shown before.
+func (b *Build) Written(file, built string, nth int) (at Setting, edits []Setting, ok bool) {
 	if b.words == nil {
 		b.indexWords()
 	}
@@ -150,6 +152,9 @@ func (b *Build) Written(file, built string) (at Setting, edits []Setting, ok boo
 	}
 	if len(places) == 1 {
 		return places[0], nil, true
+	}
+	if IsFile(file) && nth < len(places) && !slices.ContainsFunc(places, func(s Setting) bool { return s.File != places[0].File }) {
+		return places[nth], nil, true
 	}
 	if len(b.words[built]) > 0 || len(b.routes[file]) == 0 || len(b.routes[file][0].edits) == 0 {
 		return Setting{}, nil, false
