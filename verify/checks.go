@@ -36,6 +36,10 @@ var contentChecks = []check{
 	unportableFormat,
 	staleDigest,
 	revisionSkew,
+	blobMissing,
+	layersUnread,
+	binaryMismatch,
+	cannotStart,
 }
 
 // releaseChecks look across images, at workloads and operators.

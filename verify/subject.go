@@ -28,6 +28,7 @@ type subject struct {
 	image    *inspect.Image
 	bundle   bool
 	contents *discover.Result
+	opened   []*opened
 	hints    hints
 	skipped  []report.Skip
 }

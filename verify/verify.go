@@ -98,6 +98,7 @@ func (r *run) examine(ctx context.Context, s *subject) error {
 		return err
 	}
 	// Facts for further checks (layers, signatures) are gathered here.
+	r.openLayers(ctx, s)
 	r.advise(ctx, s)
 	return nil
 }
