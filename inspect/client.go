@@ -15,6 +15,7 @@ import (
 	"github.com/archcheck/archcheck/internal/cache"
 	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/internal/registry"
+	"github.com/archcheck/archcheck/internal/signature"
 	"github.com/archcheck/archcheck/internal/transport"
 )
 
@@ -52,6 +53,7 @@ type Client struct {
 	transport *transport.Transport
 	registry  *registry.Client
 	cache     *cache.Dir
+	sigstore  signature.Sigstore
 	layers    *layerReader
 }
 
@@ -77,6 +79,7 @@ func NewClient(opts Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.sigstore.Transport = c.transport.Web()
 	if c.registry, err = registry.New(c.transport, c.cache); err != nil {
 		return nil, err
 	}

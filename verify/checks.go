@@ -40,6 +40,7 @@ var contentChecks = []check{
 	layersUnread,
 	binaryMismatch,
 	cannotStart,
+	unsigned,
 }
 
 // releaseChecks look across images, at workloads and operators.

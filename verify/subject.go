@@ -31,6 +31,9 @@ type subject struct {
 	opened   []*opened
 	hints    hints
 	skipped  []report.Skip
+
+	// signature is nil unless the policy requires one.
+	signature *inspect.Signature
 }
 
 // use is one reference to a subject.

@@ -42,6 +42,7 @@ type run struct {
 	Options
 	now      time.Time
 	siblings *sibling.Finder
+	signers  map[policy.Signature]*inspect.Signer
 }
 
 func newRun(opts Options) *run {
@@ -55,6 +56,9 @@ func newRun(opts Options) *run {
 // reported as unreachable, so there is a report unless the input is at fault.
 func Run(ctx context.Context, found *discover.Result, opts Options) (*report.Report, error) {
 	r := newRun(opts)
+	if err := r.loadSigners(); err != nil {
+		return nil, err
+	}
 	subjects := r.subjects(found.References)
 	if err := r.gather(ctx, subjects); err != nil {
 		return nil, err
@@ -99,6 +103,7 @@ func (r *run) examine(ctx context.Context, s *subject) error {
 	}
 	// Facts for further checks (layers, signatures) are gathered here.
 	r.openLayers(ctx, s)
+	r.gatherSignature(ctx, s)
 	r.advise(ctx, s)
 	return nil
 }

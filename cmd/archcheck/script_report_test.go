@@ -69,6 +69,9 @@ func scriptList(ts *testscript.TestScript, file, name string) []any {
 
 func jsonMatches(ts *testscript.TestScript, item any, key, match string) bool {
 	if !strings.ContainsAny(match, "=~") {
+		if strings.HasSuffix(match, ".") {
+			ts.Fatalf("%s was cut short by a #; put it in quotes", match)
+		}
 		match = key + "=" + match
 	}
 	i := strings.IndexAny(match, "=~")

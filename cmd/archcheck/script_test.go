@@ -53,8 +53,8 @@ package main
 // Reports. These read the JSON on stdout, or in the file given by -in FILE. A
 // MATCH is PATH=VALUE or PATH~REGEXP. A PATH such as origins.setBy.key enters
 // lists, unless it gives an index (origins.0.line) or asks for their length
-// (origins.#). A list of strings also matches when joined by commas, and an
-// absent field is empty.
+// ('origins.#=2', in quotes, since # starts a comment). A list of strings also
+// matches when joined by commas, and an absent field is empty.
 //
 //	[!] finding [-count N] MATCH...     a finding has all of these; a bare word is check=WORD
 //	[!] listed [-count N] MATCH...      an entry of images does; a bare word is image=WORD
@@ -136,6 +136,7 @@ type scriptStateKey struct{}
 type scriptState struct {
 	registries map[string]*scriptHost
 	logins     map[string]map[string]string
+	signing    *scriptSigning
 }
 
 func stateOfScript(ts *testscript.TestScript) *scriptState {
