@@ -31,13 +31,15 @@ var (
 		"name": namePart, "image": imagePart, "img": imagePart, "tag": tagPart, "version": versionPart,
 		"digest": digestPart, "sha": digestPart, "sha256": digestPart,
 	}
+	// Keys under which a repository and a tag are those of code or of a chart.
+	sourceWords = set("git github gitlab source chart helm")
 	fillerWords = set("image img default base new docker container")
 )
 
 // part returns a key's role, and the rest of the key, which the fields of one
 // reference share: PROXY_IMAGE and PROXY_IMAGE_TAG both have the stem "proxy".
 func (n name) part() (r role, stem string, ok bool) {
-	if len(n.words) == 0 || n.says == promises || n.prose {
+	if len(n.words) == 0 || n.says == promises || n.closed {
 		return 0, "", false
 	}
 	last := len(n.words) - 1
@@ -64,7 +66,7 @@ func (s *scanner) compose(fields []field, at place) map[*yaml.Node]bool {
 	for _, f := range fields {
 		r, stem, ok := f.key.part()
 		text := expand(document.String(f.value), at.vars)
-		if _, known := s.known.Images[f.value]; !ok || known || text == "" {
+		if _, known := s.known.Images[f.value]; !ok || known || text == "" || r == registryPart && !isPrefix(text) {
 			continue
 		}
 		if stems == nil {
@@ -80,9 +82,9 @@ func (s *scanner) compose(fields []field, at place) map[*yaml.Node]bool {
 	}
 	var used map[*yaml.Node]bool
 	for _, p := range order {
-		if shared := stems[""]; shared != nil && p.text[imagePart] != "" && p.text[registryPart]+p.text[repositoryPart] == "" {
+		if shared := stems[""]; shared != nil && p.text[imagePart] != "" && !versioned(p.text[imagePart]) && p.text[registryPart]+p.text[repositoryPart] == "" {
 			p.text[registryPart] = shared.text[registryPart]
-			if shared.text[imagePart] == "" && !strings.ContainsAny(p.text[imagePart], "/:") {
+			if shared.text[imagePart] == "" && !strings.ContainsAny(p.text[imagePart], "/.") {
 				p.text[repositoryPart] = shared.text[repositoryPart]
 			}
 		}
@@ -116,15 +118,13 @@ func (p *parts) join(at place) (string, field) {
 		(strings.Contains(t[namePart], "/") || t[tagPart]+t[versionPart]+t[digestPart] != ""):
 		main = namePart
 	case t[repositoryPart] != "" && (inImage || p.fields[repositoryPart].key.says >= mentions ||
-		t[tagPart] != "" && strings.Contains(t[registryPart]+t[repositoryPart], "/")):
+		t[tagPart] != "" && !slices.ContainsFunc(at.key.words, func(word string) bool { return sourceWords[word] }) && strings.Contains(t[registryPart]+t[repositoryPart], "/")):
 		main = repositoryPart
 	default:
 		return "", field{}
 	}
 	text := t[main]
-	if main != repositoryPart && !strings.Contains(text, "/") && !strings.HasSuffix(t[repositoryPart], "/"+text) {
-		text = prefix(t[repositoryPart], text)
-	} else if main != repositoryPart && !imageref.HasRegistry(text) {
+	if main != repositoryPart && !imageref.HasRegistry(text) {
 		if strings.HasSuffix(t[repositoryPart], "/"+text) {
 			text = t[repositoryPart]
 		} else {
@@ -176,6 +176,11 @@ func (p *parts) digest() string {
 	return "@sha256:" + hex
 }
 
+// isPrefix reports whether text starts with a registry's host.
+func isPrefix(text string) bool {
+	return imageref.HasRegistry(text+"/") && !strings.Contains(text, "://")
+}
+
 func prefix(before, text string) string {
 	if before == "" || strings.Contains(before, "://") {
 		return text
@@ -187,7 +192,7 @@ func prefix(before, text string) string {
 // sets for the bare image names under it.
 func (p place) withDefaults(node *yaml.Node) place {
 	for _, scope := range []*yaml.Node{document.Get(node, "global"), node} {
-		if registry := cmp.Or(document.String(scope, "hub"), document.String(scope, "imageRegistry"), document.String(scope, "registry")); registry != "" {
+		if registry := cmp.Or(document.String(scope, "hub"), document.String(scope, "imageRegistry"), document.String(scope, "registry")); isPrefix(registry) {
 			p.registry, p.tag = registry, cmp.Or(document.String(scope, "tag"), document.String(scope, "imageTag"))
 		}
 	}

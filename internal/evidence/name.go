@@ -23,8 +23,8 @@ type name struct {
 	says  claim
 	// denies marks keys such as imagePullPolicy, whose value is something else.
 	denies bool
-	// prose marks keys whose whole value is never read.
-	prose bool
+	// prose marks keys whose text is for people, and closed those under which nothing is read.
+	prose, closed bool
 	// neutral marks keys such as "default", which say nothing by themselves.
 	neutral bool
 }
@@ -48,7 +48,7 @@ var (
 	// Words before "image" that make it a picture, a disk or a rule about images.
 	otherImage = set(`logo icon background avatar banner favicon og preview thumbnail ami allowed exempt excluded exclude
 		ignore ignored denied blocked skip`)
-	proseWords    = set("description descriptions summary message comment comments documentation doc docs help readme notes note usage changelog changes")
+	proseWords    = set("description descriptions summary message comment comments documentation doc docs help readme notes note usage changelog changes md expr query")
 	producedWords = set("output destination dest")
 	neutralWords  = set("default defaults value values options option name ref reference uri url list items")
 	// Keys of Kubernetes objects whose values only look like references.
@@ -69,14 +69,14 @@ func readName(text string) name {
 			at = i
 		}
 	}
-	n.prose = neverKeys[text] || at < 0 && proseWords[last] && (last != "doc" && last != "docs" || len(n.words) == 1)
+	n.closed, n.prose = neverKeys[text], at < 0 && proseWords[last]
 	switch {
 	case strings.HasPrefix(text, "RELATED_IMAGE_"):
 		n.says = promises
 	case at < 0:
 		n.denies = otherThing[last] && last != "versions" && last != "version"
 	case at > 0 && otherImage[n.words[at-1]]:
-		n.prose = true
+		n.closed = true
 	case at < len(n.words)-1 && otherThing[last]:
 		n.denies = true
 	case !slices.ContainsFunc(n.words[at+1:], func(word string) bool { return !sameThing[word] }):

@@ -19,6 +19,7 @@ func (s *scanner) container(node, pod *yaml.Node, at place) {
 	if !document.IsMap(node) {
 		return
 	}
+	whole := at.key.text == "spec"
 	at.container, at.key, at.among = node, name{}, false
 	image := document.Get(node, "image")
 	m := Mention{Text: document.String(image), Line: node.Line, Runs: true, Pod: pod}
@@ -35,8 +36,8 @@ func (s *scanner) container(node, pod *yaml.Node, at place) {
 		taken = false // a controller fills it in, or it is made of several fields
 	case parses(m.Text):
 		s.emit(at, m)
-	case at.embedded == 0 && !s.known.Secret && !filledInLater(m.Text):
-		m.Weak = strings.Contains(m.Text, "${") && document.Get(pod, "containers") == nil
+	case s.reportsBroken(m.Text, at):
+		m.Weak = !whole && !strings.Contains(m.Text, "/") // may be a marker for the controller
 		s.emit(at, m)
 	}
 
@@ -73,8 +74,7 @@ func filledInLater(text string) bool {
 	if strings.Contains(text, "<no value>") || strings.Contains(text, "<nil>") {
 		return false
 	}
-	return strings.TrimSpace(text) == "" || strings.ContainsAny(text, "*?|!<(") || strings.Contains(text, "{{") ||
-		!strings.ContainsAny(text, "/:@$")
+	return strings.TrimSpace(text) == "" || strings.ContainsAny(text, "*?|!<(") || strings.Contains(text, "{{")
 }
 
 // volumes reads the images that a pod mounts.

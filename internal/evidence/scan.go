@@ -66,6 +66,8 @@ type place struct {
 	among bool
 	// produced says that it is the output of a build, which need not exist yet.
 	produced bool
+	// annotation says that it is one, which mostly records rather than asks.
+	annotation bool
 	// off says that the map around it has "enabled: false".
 	off bool
 	// registry and tag are the defaults that an enclosing map gives.
@@ -91,13 +93,14 @@ func (p place) under(key name) place {
 	// A key such as "default" or "v1" takes its meaning from the key above.
 	p.among = !key.denies && (p.key.says >= mentions || p.among && (key.neutral || p.key.neutral))
 	p.produced = p.produced || len(key.words) > 0 && producedWords[key.words[0]] && (len(key.words) == 1 || key.says >= names)
+	p.annotation = p.key.text == "annotations"
 	p.key = key
 	return p
 }
 
 func (s *scanner) emit(at place, m Mention) {
 	m.Line, m.Container = at.line(m.Line), at.container
-	m.Weak = m.Weak || at.produced && !m.Runs
+	m.Weak = m.Weak || at.produced && !m.Runs || at.annotation && at.key.says < names
 	if m.Pod != nil {
 		m.PodLine = at.line(m.Pod.Line)
 	}
@@ -165,7 +168,7 @@ func (s *scanner) mapping(node *yaml.Node, at place) {
 func (s *scanner) fields(fields []field, at place) {
 	used := s.compose(fields, at)
 	for _, f := range fields {
-		if _, known := s.known.Images[f.value]; known || !used[f.value] && !f.key.prose {
+		if _, known := s.known.Images[f.value]; known || !used[f.value] && !f.key.closed {
 			s.walk(f.value, at.under(f.key))
 		} else if len(s.known.Images) > 0 {
 			s.onlyKnown(f.value, at)

@@ -24,13 +24,15 @@ var (
 	// Hosts that are called as registries are: ghcr.io, registry.k8s.io, x.azurecr.io.
 	registryHost = regexp.MustCompile(`(^|[.-])([a-z]*cr|registry\w*|reg|docker\w*|quay|harbor|x?pkg|oci|ocir|cgr|jfrog|artifactory|containers?|images?|hub)[.-]`)
 	// Hosts of source code, of Kubernetes labels and of services in a cluster.
-	otherHost   = regexp.MustCompile(`^(github\.com|gitlab\.com|bitbucket\.org|golang\.org|(.*\.)?kubernetes\.io|www\..*|.*\.googleapis\.com)$`)
-	versionTag  = regexp.MustCompile(`^(v\d|latest|stable|main$|master$|edge|nightly|sha-|[0-9a-f]{7,}$)|\d\.\d|^\d+-[a-z]`)
-	brokenPin   = regexp.MustCompile(`^[a-z0-9][\w.:/-]*@sha(256|512):\w*$`)
-	brokenTag   = regexp.MustCompile(`^[a-z0-9][a-z0-9_.:-]*(/[a-z0-9_.-]+)+:(<no value>|<nil>|%!\w\(.*\))?$`)
-	fileTypes   = set(".png .jpg .jpeg .gif .svg .ico .webp .iso .img .qcow2 .raw .vhd .vmdk .ova .tar .gz .tgz .xz .zip .yaml .yml .json .txt .conf .sh .py .go .md .html .log .sock .git .pem .crt .key")
-	notANameSet = set("true false yes no on off none null nil auto default always never enabled disabled latest string image images unknown custom")
-	mediaTypes  = set("image application text video audio")
+	otherHost  = regexp.MustCompile(`^(github\.com|gitlab\.com|bitbucket\.org|golang\.org|(.*\.)?kubernetes\.io|www\..*|.*\.googleapis\.com)$`)
+	versionTag = regexp.MustCompile(`^(v\d|latest|stable|main$|master$|edge|nightly|sha-|[0-9a-f]{7,}$)|\d\.\d|^\d+-[a-z]`)
+	brokenPin  = regexp.MustCompile(`^[a-z0-9][\w.:/-]*@sha(256|512):\w*$`)
+	brokenTag  = regexp.MustCompile(`^[a-z0-9][a-z0-9_.:-]*(/[a-z0-9_.-]+)+:(<no value>|<nil>|%!\w\(.*\))?$`)
+	// NAME:1.2 or NAME:latest, which no address or role looks like.
+	officialImage = regexp.MustCompile(`^[a-z][a-z0-9-]+:(latest|v?\d+\.\d+(\.\d+)?(-[a-z][\w.-]*)?)$`)
+	fileTypes     = set(".png .jpg .jpeg .gif .svg .ico .webp .iso .img .qcow2 .raw .vhd .vmdk .ova .tar .gz .tgz .xz .zip .yaml .yml .json .txt .conf .sh .py .go .md .html .log .sock .git .pem .crt .key")
+	notNames      = set("true false yes no on off none null nil auto default always never enabled disabled latest string image images unknown custom version release")
+	mediaTypes    = set("image application text video audio")
 )
 
 func parses(text string) bool {
@@ -92,9 +94,19 @@ func weighBroken(text string, says claim) weight {
 	return strong
 }
 
+// looksUnfinished reports whether text was meant as a reference, but has a
+// variable, a capital or a build tool's prefix left in it.
+func looksUnfinished(text string) bool {
+	if strings.ContainsAny(text, " \t\n,;=%\"") || parses(text) || len(text) > maxReference {
+		return false
+	}
+	first, _, _ := strings.Cut(text, "/")
+	return strings.HasPrefix(text, "ko://") || registryHost.MatchString(first) && imageref.HasRegistry(text) && versioned(text)
+}
+
 func weighUntagged(first string, nested bool, says claim) weight {
 	switch {
-	case says < mentions, mediaTypes[first], !nested && (notANameSet[first] || strings.Contains(first, ".")):
+	case says < mentions, mediaTypes[first], !nested && (notNames[first] || strings.Contains(first, ".")):
 		return none
 	case says >= names, nested && registryHost.MatchString(first):
 		return weak
@@ -121,12 +133,12 @@ func weighShort(repository, tag string, says claim) weight {
 // weighUnnamed judges HOST/PATH:TAG under a key that says nothing. Labels,
 // taints and resource names are written in the same way.
 func weighUnnamed(host, rest, tag string) weight {
-	registry := registryHost.MatchString(host) || strings.Contains(host, ":") || host == "localhost"
+	registry := registryHost.MatchString(host) || strings.HasPrefix(host, "localhost") || strings.HasPrefix(host, "127.")
 	version := versionTag.MatchString(tag)
 	switch {
 	case strings.HasSuffix(tag, "Schedule") || tag == "NoExecute":
 		return none
-	case registry, version && strings.Contains(rest, "/"):
+	case registry, version && strings.Contains(rest, "/"), strings.Contains(host, ":") && isDigit(tag[len(tag)-1]):
 		return strong
 	case version, strings.Contains(rest, "/"):
 		return weak

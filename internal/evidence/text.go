@@ -21,13 +21,13 @@ func (s *scanner) scalar(node *yaml.Node, at place) {
 		s.emit(at, m)
 		return
 	}
-	if at.key.says == promises && !strings.ContainsAny(word, ",=\n{") || at.key.says == promises && strings.HasPrefix(word, "${") {
-		if parses(m.Text) && !notANameSet[word] || !notANameSet[word] && !s.known.Secret && at.embedded == 0 && !filledInLater(word) {
+	if at.key.says == promises && !strings.ContainsAny(word, ",=\n\"") {
+		if !notNames[word] && (parses(m.Text) || s.reportsBroken(word, at)) {
 			s.emit(at, m)
 		}
 		return
 	}
-	if node.Tag != "!!str" && node.Tag != "" && strings.HasPrefix(node.Tag, "!!") {
+	if at.key.prose || node.Tag != "!!str" && strings.HasPrefix(node.Tag, "!!") {
 		return
 	}
 	says := at.claim()
@@ -40,12 +40,27 @@ func (s *scanner) scalar(node *yaml.Node, at place) {
 		}
 		return
 	}
+	switch {
+	case says == names && s.reportsBroken(word, at) && looksUnfinished(word):
+		m.Weak = !strings.HasPrefix(word, "ko://")
+		s.emit(at, m)
+		return
+	case at.container != nil && !at.key.denies && !s.known.Secret && officialImage.MatchString(word) && !notNames[word[:strings.IndexByte(word, ':')]]:
+		m.Weak = true
+		s.emit(at, m)
+		return
+	}
 	if !strings.ContainsAny(word, " \t\n,;=\"'{[") || !strings.ContainsAny(word, ":/") {
 		return
 	}
 	if !s.embedded(node, text, at) {
 		s.freeText(node, text, at)
 	}
+}
+
+// reportsBroken says whether text that does not parse is a fault where it stands.
+func (s *scanner) reportsBroken(text string, at place) bool {
+	return at.embedded == 0 && !s.known.Secret && !filledInLater(text)
 }
 
 // claim is how firmly the keys on the way to a value say that it is an image.
@@ -134,7 +149,7 @@ func (s *scanner) row(row string, line int, at place) {
 		}
 		next := strings.TrimLeft(rest, " \t\"'\\")
 		isKey := strings.HasPrefix(next, "=") || strings.HasPrefix(next, ":") || strings.HasSuffix(word, ":") || isFlag(word)
-		if !isKey && !key.prose {
+		if !isKey && !key.prose && !key.closed {
 			s.word(word, key, listed, line, at)
 		}
 		if key.prose && !isKey {
@@ -152,7 +167,9 @@ func (s *scanner) word(word string, key name, listed bool, line int, at place) {
 	}
 	says, field := min(key.says, names), key.text
 	if says == silent {
-		field = at.key.text
+		if !isFlag(field) {
+			field = at.key.text
+		}
 		if !key.denies {
 			says = min(at.claim(), mentions)
 		}
