@@ -95,8 +95,7 @@ func (r *run) adviseAbsent(ctx context.Context, s *subject) {
 
 func (r *run) findBuilds(ctx context.Context, s *subject, platforms []report.Platform) {
 	s.hints.builds, s.hints.rejected = map[report.Platform]string{}, map[report.Platform][]string{}
-	for _, p := range platforms {
-		search := r.siblings.Find(ctx, s.image, p)
+	for p, search := range r.siblings.Pick(ctx, s.image, platforms, nil) {
 		if s.hints.rejected[p] = search.Rejected; len(search.Candidates) > 0 {
 			s.hints.builds[p] = search.Candidates[0].Image.Name
 		}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -68,29 +69,40 @@ func (f *outputFlags) Set(value string) error {
 	return nil
 }
 
-// write prints r to every destination, and as text if none is standard output.
+// write prints r to every destination.
 func (f *outputFlags) write(cmd *cobra.Command, r *report.Report, failOn report.Severity) error {
+	return f.render(cmd, func(w io.Writer, format output.Format, style console.Style) error {
+		return writeReport(w, format, style, r, failOn)
+	})
+}
+
+func writeReport(w io.Writer, format output.Format, style console.Style, r *report.Report, failOn report.Severity) error {
+	return output.Write(w, format, r, output.Options{Version: currentVersion(), FailOn: failOn, Color: style.Color, Width: style.Width})
+}
+
+// printer prints a command's result in one format.
+type printer func(io.Writer, output.Format, console.Style) error
+
+// render prints to every destination, and as text if none is standard output.
+func (f *outputFlags) render(cmd *cobra.Command, printTo printer) error {
 	destinations := f.destinations
 	if !slices.ContainsFunc(destinations, func(d destination) bool { return d.file == "" }) {
 		destinations = append([]destination{{format: output.Text}}, destinations...)
 	}
 	var errs []error
 	for _, d := range destinations {
-		opts := output.Options{Version: currentVersion(), FailOn: failOn}
 		if d.file != "" {
-			errs = append(errs, writeReportFile(d, r, opts))
-			continue
+			errs = append(errs, writeReportFile(d, printTo))
+		} else {
+			errs = append(errs, printTo(cmd.OutOrStdout(), d.format, console.Detect(cmd.OutOrStdout())))
 		}
-		style := console.Detect(cmd.OutOrStdout())
-		opts.Color, opts.Width = style.Color, style.Width
-		errs = append(errs, output.Write(cmd.OutOrStdout(), d.format, r, opts))
 	}
 	return errors.Join(errs...)
 }
 
-func writeReportFile(d destination, r *report.Report, opts output.Options) error {
+func writeReportFile(d destination, printTo printer) error {
 	var text bytes.Buffer
-	err := output.Write(&text, d.format, r, opts)
+	err := printTo(&text, d.format, console.Style{})
 	if err == nil {
 		err = os.MkdirAll(filepath.Dir(d.file), 0o777)
 	}

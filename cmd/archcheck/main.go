@@ -110,6 +110,9 @@ Exit codes: 0 passed, 1 findings, 2 bad usage or input, 3 something went uncheck
 		newVerify(),
 		newImages(),
 		newInspect(),
+		newAssemble(),
+		newRetag(),
+		newFix(),
 		newVersion(),
 	)
 	return root

@@ -41,7 +41,7 @@ func Merge(base *Image, sources ...*Image) (Merged, error) {
 
 	var result Merged
 	var entries []Entry
-	changed := len(base.Inner) > 0 || base.Raw == nil
+	changed := len(base.Inner) > 0 || base.Raw == nil // nested, or new or edited
 	for _, e := range kept {
 		twin := slices.IndexFunc(incoming, e.same)
 		switch {
@@ -57,6 +57,8 @@ func Merge(base *Image, sources ...*Image) (Merged, error) {
 			changed = true
 		case e.Lost:
 			result.Dropped = append(result.Dropped, e)
+		case len(base.Inner) > 0 && slices.ContainsFunc(entries, e.same):
+			// Two nested indexes list it.
 		default:
 			entries = append(entries, e)
 		}
@@ -72,21 +74,30 @@ func Merge(base *Image, sources ...*Image) (Merged, error) {
 		same.Entries = slices.Concat(entries, result.Dropped)
 		return Merged{Image: &same}, nil
 	}
-	entries = slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool {
-		return e.Data && lists(kept, e.Subject) && !lists(entries, e.Subject)
-	})
+	entries = withoutOrphans(entries, kept)
 	annotations := mergeAnnotations(base, sources)
 	result.Image = build(family(base, annotations, entries), base.fields, annotations, arrange(entries))
 	return result, nil
 }
 
-// Edit returns an index like im that lists entries, less the attestations of
-// images that it no longer has.
+// Edit returns a base for [Merge] that is im with other entries, less repeats and
+// the attestations of images that it no longer has.
 func (im *Image) Edit(entries []Entry) *Image {
-	entries = slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool {
-		return e.Data && lists(im.Entries, e.Subject) && !lists(entries, e.Subject)
+	edited := &Image{Root: ocispec.Descriptor{MediaType: im.Root.MediaType}, Annotations: im.Annotations, fields: im.fields}
+	for _, e := range withoutOrphans(entries, im.Entries) {
+		if !slices.ContainsFunc(edited.Entries, e.same) {
+			edited.Entries = append(edited.Entries, e)
+		}
+	}
+	return edited
+}
+
+// withoutOrphans drops the attestations of images that were among before and are
+// not among entries.
+func withoutOrphans(entries, before []Entry) []Entry {
+	return slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool {
+		return e.Data && lists(before, e.Subject) && !lists(entries, e.Subject)
 	})
-	return build(im.Root.MediaType, im.fields, im.Annotations, entries)
 }
 
 // same reports whether other makes the same offer as e, rightly labelled.

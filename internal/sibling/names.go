@@ -86,6 +86,7 @@ func expand(template string, ref imageref.Ref, p report.Platform) string {
 var (
 	revisionLabels = []string{"org.opencontainers.image.revision", "org.label-schema.vcs-ref", "vcs-ref"}
 	versionLabels  = []string{"org.opencontainers.image.version", "org.label-schema.version"}
+	commit         = regexp.MustCompile(`^[0-9a-f]+$`)
 	archWord       = regexp.MustCompile(`[-_.+]?(linux[-_])?(amd64|x86[-_]64|aarch64|arm64(-?v8)?|arm(32)?(-?v[5-7]|hf|el)?|ppc64le|s390x|riscv64|i386)\b[-_.]?`)
 )
 
@@ -98,7 +99,7 @@ func Skew(a, b map[string]string) string {
 			// Per-architecture builds often put their own tag here.
 			x = strings.TrimPrefix(archWord.ReplaceAllString(x, ""), "v")
 			y = strings.TrimPrefix(archWord.ReplaceAllString(y, ""), "v")
-		} else if n := min(len(x), len(y)); n >= 7 {
+		} else if n := min(len(x), len(y)); n >= 7 && commit.MatchString(x+y) {
 			x, y = x[:n], y[:n] // an abbreviated commit is the same commit
 		}
 		if x != "" && y != "" && x != y {

@@ -73,11 +73,15 @@ func (f *Finder) Find(ctx context.Context, image *inspect.Image, want report.Pla
 			continue
 		}
 		if peers == nil {
-			if peers, err = f.peers(ctx, image, want); err != nil {
+			if peers, err = f.peers(ctx, image); err != nil {
 				return Search{Err: err}
 			}
 		}
-		if why := reject(entry, want, peers); why != "" {
+		why := reject(entry, want, peers)
+		if why == "" && image.Visibility == report.Public && found.Visibility == report.Private && !f.named(ref, want, name) {
+			why = "is private, and copying it would publish it: name it with --from if that is meant"
+		}
+		if why != "" {
 			search.Rejected = append(search.Rejected, name+" "+why)
 		} else {
 			search.Candidates = append(search.Candidates, Candidate{found, entry})
@@ -86,10 +90,16 @@ func (f *Finder) Find(ctx context.Context, image *inspect.Image, want report.Pla
 	return search
 }
 
+// named reports whether one of the user's templates gives name.
+func (f *Finder) named(ref imageref.Ref, want report.Platform, name string) bool {
+	return slices.ContainsFunc(f.Templates, func(template string) bool { return expand(template, ref, want) == name })
+}
+
 func (f *Finder) names(ctx context.Context, ref imageref.Ref, want report.Platform) []string {
 	var names []string
 	add := func(name string) {
-		if !slices.Contains(names, name) && name != ref.WithTag(ref.Tag).String() {
+		// A template can give no name at all, as "{tag}/{variant}" does for amd64.
+		if _, err := imageref.Parse(name); err == nil && !slices.Contains(names, name) && name != ref.WithTag(ref.Tag).String() {
 			names = append(names, name)
 		}
 	}
@@ -108,8 +118,8 @@ func (f *Finder) names(ctx context.Context, ref imageref.Ref, want report.Platfo
 	return names
 }
 
-// peers returns the entries that a new one would stand beside, with their configs.
-func (f *Finder) peers(ctx context.Context, image *inspect.Image, want report.Platform) ([]inspect.Entry, error) {
+// peers returns the entries that a new one would stand beside or replace, with their configs.
+func (f *Finder) peers(ctx context.Context, image *inspect.Image) ([]inspect.Entry, error) {
 	peers := []inspect.Entry{}
 	if image.Err != nil {
 		return peers, nil
@@ -120,7 +130,7 @@ func (f *Finder) peers(ctx context.Context, image *inspect.Image, want report.Pl
 		if e.Err != nil && !settled(e.Err) {
 			return nil, fmt.Errorf("%s: %w", image.Name, e.Err)
 		}
-		if e.Config != nil && !e.Data && e.Target() != want {
+		if e.Config != nil && !e.Data {
 			peers = append(peers, e)
 		}
 	}

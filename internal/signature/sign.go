@@ -52,7 +52,7 @@ func (s *Signer) Sign(ctx context.Context, transport http.RoundTripper, image im
 		}
 		inTag, inBundle := s.forms(ctx, found, store.image)
 		switch {
-		case inTag && inBundle, attempt == 0 && (inBundle || inTag && found.bundles == 0):
+		case inTag && inBundle, attempt == 0 && suffices(found, inTag, inBundle):
 			return nil
 		case attempt == signAttempts:
 			return errors.New("the registry took the signature but does not list it")
@@ -61,6 +61,23 @@ func (s *Signer) Sign(ctx context.Context, transport http.RoundTripper, image im
 			return err
 		}
 	}
+}
+
+// Signed reports whether Sign would find nothing to write. The image need not be
+// in the registry.
+func (s *Signer) Signed(ctx context.Context, transport http.RoundTripper, image imageref.Ref) (bool, error) {
+	store, err := openStore(transport, image)
+	if err != nil {
+		return false, err
+	}
+	found, err := store.all(ctx)
+	inTag, inBundle := s.forms(ctx, found, store.image)
+	return suffices(found, inTag, inBundle), err
+}
+
+// suffices reports whether cosign 3 would see a signature in these forms.
+func suffices(found attached, inTag, inBundle bool) bool {
+	return inBundle || inTag && found.bundles == 0
 }
 
 // forms reports in which forms the key has signed the image.

@@ -82,16 +82,9 @@ func (v *survey) referrers(ctx context.Context, ref imageref.Ref, subject ocispe
 }
 
 func (s *Store) listReferrers(ctx context.Context, ref imageref.Ref, subject ocispec.Descriptor) ([]ocispec.Descriptor, error) {
-	repo := s.repository(ref)
-	list, err := registry.Referrers(ctx, repo, subject, "")
-	switch status, _ := answer(err); status {
-	case http.StatusNotFound: // the repository is yet to be made
-		return nil, nil
-	case http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusNotAcceptable:
-		// Registries older than the API do not all answer it with 404.
-		if repo.SetReferrersCapability(false) == nil {
-			list, err = registry.Referrers(ctx, repo, subject, "")
-		}
+	list, err := registry.Referrers(ctx, s.repository(ref), subject, "")
+	if status, _ := answer(err); status == http.StatusNotFound {
+		return nil, nil // the repository is yet to be made
 	}
 	return list, readError(at(ref, subject.Digest), err)
 }
@@ -178,7 +171,7 @@ func (s *Store) join(ctx context.Context, to imageref.Ref, union *layered, media
 	}
 	desc := content.NewDescriptorFromBytes(union.config.MediaType, blob)
 	if err := s.repository(to).Blobs().Push(ctx, desc, bytes.NewReader(blob)); err != nil && !errors.Is(err, errdef.ErrAlreadyExists) {
-		return manifest{}, writeError(at(to, desc.Digest), err)
+		return manifest{}, WriteError(at(to, desc.Digest), err)
 	}
 	_ = json.Unmarshal(union.fields["mediaType"], &mediaType) // the field is optional
 	union.fields["config"], _ = json.Marshal(desc)

@@ -3,7 +3,9 @@ package store
 import (
 	"net/http"
 	"net/url"
+	"path"
 	"regexp"
+	"strings"
 	"sync"
 
 	"github.com/archcheck/archcheck/internal/transport"
@@ -27,7 +29,12 @@ func (a *adapter) RoundTrip(req *http.Request) (*http.Response, error) {
 	// absent. The right is asked for second, since a dry run should not need it.
 	if denied(resp.StatusCode) && a.readsDestination(req) {
 		_ = resp.Body.Close()
-		return a.base.RoundTrip(req.WithContext(transport.ForWriting(req.Context())))
+		if resp, err = a.base.RoundTrip(req.WithContext(transport.ForWriting(req.Context()))); err != nil {
+			return nil, err
+		}
+	}
+	if path.Base(path.Dir(req.URL.Path)) == "referrers" {
+		plainReferrers(resp)
 	}
 	// oras asks for HTTPS and refuses an upload address with another scheme, but
 	// the scheme is the transport's choice either way.
@@ -45,4 +52,15 @@ func (a *adapter) readsDestination(req *http.Request) bool {
 	}
 	_, ok := a.destinations.Load(match[1])
 	return ok
+}
+
+// plainReferrers brings an answer about referrers into the form that oras knows.
+func plainReferrers(resp *http.Response) {
+	switch resp.StatusCode {
+	case http.StatusOK:
+		mediaType, _, _ := strings.Cut(resp.Header.Get("Content-Type"), ";")
+		resp.Header.Set("Content-Type", mediaType)
+	case http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusNotAcceptable, http.StatusNotImplemented:
+		resp.StatusCode = http.StatusNotFound // the specified way to have no such API
+	}
 }

@@ -82,7 +82,8 @@ func readError(ref imageref.Ref, err error) error {
 	return fmt.Errorf("cannot read %s: %w", ref, bare(err))
 }
 
-func writeError(ref imageref.Ref, err error) error {
+// WriteError explains why a write to ref failed, and tells a refusal from a fault.
+func WriteError(ref imageref.Ref, err error) error {
 	status, words := answer(err)
 	switch {
 	case err == nil:

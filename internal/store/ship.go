@@ -123,11 +123,11 @@ func (s *Store) sendBlob(ctx context.Context, to imageref.Ref, p *parcel, progre
 			mountFrom, attempt = "", 0
 			continue
 		case !streamed && attempt > 1, attempt >= uploadAttempts, !worthRetrying(status, attempt):
-			return writeError(to, err)
+			return WriteError(to, err)
 		}
 		select {
 		case <-ctx.Done():
-			return writeError(to, context.Cause(ctx))
+			return WriteError(to, context.Cause(ctx))
 		case <-time.After(firstPause << (attempt - 1)):
 		}
 	}

@@ -150,7 +150,7 @@ func (s *Store) put(ctx context.Context, ref imageref.Ref, m manifest) error {
 			return nil
 		}
 	}
-	return writeError(ref, err)
+	return WriteError(ref, err)
 }
 
 // Tag points the tag of ref at im, whose entries the repository holds.

@@ -1,0 +1,200 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/archcheck/archcheck/internal/console"
+	"github.com/archcheck/archcheck/internal/output"
+	"github.com/archcheck/archcheck/internal/preview"
+	"github.com/archcheck/archcheck/internal/sibling"
+	"github.com/archcheck/archcheck/policy"
+	"github.com/archcheck/archcheck/publish"
+	"github.com/archcheck/archcheck/report"
+	"github.com/archcheck/archcheck/verify"
+)
+
+type fixFlags struct {
+	apply       bool
+	repos, from []string
+	write       writeFlags
+	gate        gateFlags
+	out         outputFlags
+}
+
+func newFix() *cobra.Command {
+	var f fixFlags
+	cmd := &cobra.Command{
+		Use:   "fix TARGET...",
+		Short: "Plan the registry repairs for verify's findings, and make them",
+		Long: `Verify the targets, and plan what a registry write can mend: assemble a tag from its
+per-architecture builds, add a missing v or non-v alias, flatten a nested index,
+replace a lost child, or correct an entry whose config is right. Only images of
+the same release are combined.
+
+Without --apply nothing is written, and the exit code is verify's. With it, fix
+writes to the images named on the command line or matched by --repo, and verifies again.`,
+		Example: `  archcheck fix chart/
+  archcheck fix --apply --repo 'ghcr.io/acme/*' chart/
+  archcheck fix --apply --from '{repo}-ci:{tag}_{arch}' ghcr.io/acme/app:1.4.0`,
+		Args: atLeastOne(aTarget),
+		RunE: f.run,
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&f.apply, "apply", false, "make the repairs, and verify again")
+	flags.StringArrayVar(&f.repos, "repo", nil, "allow writes to images that match `GLOB`, besides those named as targets (repeatable)")
+	flags.StringArrayVar(&f.from, "from", nil, "also look for builds at `TEMPLATE`, made of {repo}, {tag}, {os}, {arch} and {variant} (repeatable)")
+	f.write.register(cmd, forceIndex)
+	f.gate.register(cmd)
+	_ = flags.MarkHidden("rewrite") // it is there to be refused
+	f.out.register(cmd)
+	return cmd
+}
+
+func (f *fixFlags) check(cmd *cobra.Command) error {
+	for _, glob := range f.repos {
+		if err := policy.CheckGlob(glob); err != nil {
+			return fmt.Errorf("--repo: %w", err)
+		}
+	}
+	for _, template := range f.from {
+		if err := sibling.CheckTemplate(template); err != nil {
+			return fmt.Errorf("--from: %w", err)
+		}
+	}
+	return f.write.check(cmd, &f.gate.registry)
+}
+
+func (f *fixFlags) run(cmd *cobra.Command, targets []string) error {
+	if err := f.check(cmd); err != nil {
+		return err
+	}
+	timeout := defaultTimeout
+	if f.apply = f.apply && !f.write.dryRun; f.apply {
+		timeout = 0
+	}
+	ctx, g, err := f.gate.open(cmd, targets, timeout)
+	if err != nil {
+		return err
+	}
+	defer g.close()
+	publisher, err := f.write.publisher(g.opts.Client, &f.gate.registry, g.progress)
+	if err != nil {
+		return err
+	}
+	plan, r, err := f.plan(ctx, g, publisher)
+	if err != nil {
+		return err
+	}
+	var applyErr error
+	if f.apply {
+		applyErr = publisher.Apply(ctx, plan)
+		g.progress.Clear()
+		if ctx.Err() == nil && countChanges(plan, publish.Done)+countChanges(plan, publish.Failed) > 0 {
+			// The plan is printed whatever happens here: it holds the undo commands.
+			if again, err := g.verify(ctx); err != nil {
+				applyErr = errors.Join(applyErr, err)
+			} else {
+				r = again
+			}
+		}
+	}
+	if err := f.print(cmd, plan, r, g.opts.FailOn); err != nil {
+		return err
+	}
+	if applyErr != nil {
+		return writeError(applyErr)
+	}
+	return exitFor(r.Result)
+}
+
+// plan verifies each release, and plans its repairs.
+func (f *fixFlags) plan(ctx context.Context, g *gate, publisher *publish.Publisher) (plan *publish.Plan, all *report.Report, err error) {
+	defer g.progress.Clear()
+	options := publish.FixOptions{Repos: f.repos, From: f.from}
+	for _, release := range g.releases {
+		for _, ref := range release.found.References {
+			// Those in a list are Direct too, but have a place in it.
+			if ref.Direct && ref.Origin.File == "" && ref.Origin.Line == 0 {
+				options.Images = append(options.Images, ref.Image)
+			}
+		}
+	}
+	for _, release := range g.releases {
+		opts := g.opts
+		opts.Policy, options.Policy, options.Found = release.policy, release.policy, release.found
+		r, err := verify.Run(ctx, release.found, opts)
+		if err != nil {
+			return nil, nil, err
+		}
+		part, err := publisher.Fix(ctx, r, options)
+		if err != nil {
+			return nil, nil, writeError(err)
+		}
+		if all = combine(all, r); plan == nil {
+			plan = part
+			continue
+		}
+		plan.Changes, plan.Unrepaired = append(plan.Changes, part.Changes...), append(plan.Unrepaired, part.Unrepaired...)
+	}
+	all.Judge(g.opts.FailOn)
+	return plan, all, nil
+}
+
+func countChanges(plan *publish.Plan, status publish.Status) (n int) {
+	for _, c := range plan.Changes {
+		if c.Status == status {
+			n++
+		}
+	}
+	return n
+}
+
+// print writes the plan and the report: the one that led to the plan or, after
+// --apply, the one that followed it.
+func (f *fixFlags) print(cmd *cobra.Command, plan *publish.Plan, r *report.Report, failOn report.Severity) error {
+	footer := ""
+	switch planned := countChanges(plan, publish.Planned); {
+	case !f.apply && planned > 0:
+		footer = fmt.Sprintf("Nothing was written. Pass --apply to repair %s.", console.Count(planned, "tag"))
+	case !f.apply && countChanges(plan, publish.Withheld) > 0:
+		footer = "Nothing was written. To repair, pass --apply and --repo."
+	case len(plan.Changes)+len(plan.Unrepaired) == 0:
+		footer = "Nothing to repair."
+	}
+	writePlan := func(w io.Writer, style console.Style) error {
+		return preview.Write(w, plan, preview.Options{Style: style, Reasons: !f.apply, Footer: footer})
+	}
+	var err error
+	// No other format has a place for the plan, or for the undo commands in it.
+	if slices.ContainsFunc(f.out.destinations, func(d destination) bool {
+		return d.file == "" && d.format != output.Text && d.format != output.JSON
+	}) {
+		err = writePlan(cmd.ErrOrStderr(), console.Detect(cmd.ErrOrStderr()))
+	}
+	return errors.Join(err, f.out.render(cmd, func(w io.Writer, format output.Format, style console.Style) error {
+		writeReport := func(w io.Writer, style console.Style) error { return writeReport(w, format, style, r, failOn) }
+		switch format {
+		case output.JSON:
+			return output.WriteJSON(w, struct {
+				*report.Report
+				Changes    []publish.Change     `json:"changes"`
+				Unrepaired []publish.Unrepaired `json:"unrepaired"`
+			}{r, plan.Changes, plan.Unrepaired})
+		case output.Text:
+			first, second := writeReport, writePlan
+			if f.apply {
+				first, second = second, first
+			}
+			err := first(w, style)
+			_, gapErr := io.WriteString(w, "\n")
+			return errors.Join(err, gapErr, second(w, style))
+		}
+		return writeReport(w, style)
+	}))
+}

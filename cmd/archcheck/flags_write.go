@@ -1,0 +1,136 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/console"
+	"github.com/archcheck/archcheck/internal/output"
+	"github.com/archcheck/archcheck/internal/preview"
+	"github.com/archcheck/archcheck/publish"
+)
+
+// writeFlags are the flags of every command that writes to a registry.
+type writeFlags struct {
+	dryRun  bool
+	force   bool
+	signKey string
+}
+
+// register adds the flags. forced says what --force allows.
+func (f *writeFlags) register(cmd *cobra.Command, forced string) {
+	flags := cmd.Flags()
+	flags.BoolVar(&f.dryRun, "dry-run", false, "show the plan, and write nothing")
+	flags.BoolVar(&f.force, "force", false, forced)
+	flags.StringVar(&f.signKey, "sign-key", "", "sign with the cosign private key in `FILE` before a tag moves (password: COSIGN_PASSWORD)")
+}
+
+// check refuses flags that no write may have, before any request is made.
+func (f *writeFlags) check(cmd *cobra.Command, registry *registryFlags) error {
+	if len(registry.rewrites) > 0 {
+		return fmt.Errorf("%s refuses --rewrite, so that a write goes only where its name says: name the real repository", cmd.Name())
+	}
+	// An unset variable in a script must not turn signing off.
+	if cmd.Flags().Changed("sign-key") && f.signKey == "" {
+		return errors.New("--sign-key is empty")
+	}
+	return nil
+}
+
+func (f *writeFlags) publisher(client *inspect.Client, registry *registryFlags, progress *console.Progress) (*publish.Publisher, error) {
+	options := publish.Options{Force: f.force, SignKey: f.signKey, Password: []byte(os.Getenv("COSIGN_PASSWORD"))}
+	if registry.opts.PlainHTTP {
+		options.Flags = append(options.Flags, "--plain-http")
+	}
+	if registry.opts.Insecure {
+		options.Flags = append(options.Flags, "--insecure")
+	}
+	if file := registry.opts.CAFile; file != "" {
+		options.Flags = append(options.Flags, "--ca-file", "'"+strings.ReplaceAll(file, "'", `'\''`)+"'")
+	}
+	if progress != nil && !registry.verbose {
+		options.Progress = func(tag string, done, total int64) {
+			progress.Set(fmt.Sprintf("copied %s of %s to %s", console.Bytes(done), console.Bytes(total), tag))
+		}
+	}
+	return publish.New(client, options)
+}
+
+// writeError gives an error of package publish its exit code.
+func writeError(err error) error {
+	switch {
+	case err == nil || errors.Is(err, publish.ErrInvalid):
+		return err
+	case errors.Is(err, publish.ErrRefused):
+		return &exitError{exitFailed, err}
+	}
+	return &exitError{exitIncomplete, err}
+}
+
+// tagFlags are the flags of the commands that write to the tags they are given.
+type tagFlags struct {
+	writeFlags
+	tags     []string
+	registry registryFlags
+	out      outputFlags
+}
+
+func (f *tagFlags) register(cmd *cobra.Command, forced string) {
+	cmd.Flags().SortFlags = false
+	cmd.Flags().StringArrayVarP(&f.tags, "tag", "t", nil, "write to `DEST`, a repository and a tag (repeatable; required)")
+	f.writeFlags.register(cmd, forced)
+	f.registry.register(cmd)
+	_ = cmd.Flags().MarkHidden("rewrite") // it is there to be refused
+	cmd.Flags().VarP(&f.out, "output", "o", "`FORMAT[=FILE]`: text, json (repeatable; default text)")
+}
+
+// run makes a plan, applies it unless this is a dry run, and prints it.
+func (f *tagFlags) run(cmd *cobra.Command, makePlan func(context.Context, *publish.Publisher) (*publish.Plan, error)) error {
+	if len(f.tags) == 0 {
+		return usageError(cmd, fmt.Errorf("%s needs --tag DEST, which is the only way to name a destination", cmd.Name()))
+	}
+	if slices.ContainsFunc(f.out.destinations, func(d destination) bool { return d.format != output.Text && d.format != output.JSON }) {
+		return usageError(cmd, fmt.Errorf("%s prints text or json", cmd.Name()))
+	}
+	if err := f.check(cmd, &f.registry); err != nil {
+		return err
+	}
+	client, err := f.registry.client(cmd)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	progress := console.NewProgress(cmd.ErrOrStderr())
+	publisher, err := f.publisher(client, &f.registry, progress)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := f.registry.context(cmd, 0)
+	defer cancel()
+	plan, err := makePlan(ctx, publisher)
+	if err != nil {
+		return writeError(err)
+	}
+	footer := ""
+	if f.dryRun {
+		footer, err = "Dry run: nothing was written.", plan.Err()
+	} else {
+		err = publisher.Apply(ctx, plan)
+	}
+	progress.Clear()
+	printErr := f.out.render(cmd, func(w io.Writer, format output.Format, style console.Style) error {
+		if format == output.JSON {
+			return output.WriteJSON(w, plan)
+		}
+		return preview.Write(w, plan, preview.Options{Style: style, Footer: footer})
+	})
+	return errors.Join(writeError(err), printErr)
+}

@@ -1,0 +1,230 @@
+package publish
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/archcheck/archcheck/internal/imageref"
+	"github.com/archcheck/archcheck/internal/index"
+	"github.com/archcheck/archcheck/internal/signature"
+	"github.com/archcheck/archcheck/internal/store"
+)
+
+// A recipe says what a tag should hold, given what it holds: old, which is nil
+// for an absent tag. It runs again whenever someone else moves the tag.
+type recipe func(ctx context.Context, dest imageref.Ref, old *index.Image) (draft, error)
+
+type draft struct {
+	image *index.Image
+	// held names a repository that has the image as it is. It is zero for an
+	// index that is made here.
+	held imageref.Ref
+	// also lists the sources' manifests, whose referrers and signatures go
+	// along even if the tag has the manifests already.
+	also []imageref.Ref
+	// forced gives the reasons why the change needs Force.
+	forced []string
+	notes  []string
+}
+
+// work is what Apply needs to carry a change out.
+type work struct {
+	draft
+	dest    imageref.Ref
+	recipe  recipe
+	old     *index.Image
+	cargo   *store.Cargo
+	backups []backup
+	// staged says that the content is in place, and kept lists the backups made.
+	staged bool
+	kept   []string
+}
+
+type backup struct {
+	tag    imageref.Ref
+	digest digest.Digest
+}
+
+// was returns the digest that the plan found at the tag, or "".
+func (w *work) was() digest.Digest {
+	if w.old == nil {
+		return ""
+	}
+	return w.old.Root.Digest
+}
+
+// next returns the planned image by its digest in the destination's repository.
+func (w *work) next() imageref.Ref { return w.dest.WithDigest(w.image.Root.Digest.String()) }
+
+// change plans one tag. It writes nothing.
+func (p *Publisher) change(ctx context.Context, dest imageref.Ref, r recipe) (Change, error) {
+	old, err := p.store.LoadDestination(ctx, dest)
+	if err != nil {
+		return Change{}, err
+	}
+	w := &work{dest: dest, recipe: r, old: old}
+	if w.draft, err = r(ctx, dest, old); err != nil {
+		return Change{}, err
+	}
+	if w.cargo, err = p.store.Survey(ctx, dest, w.parts()); err != nil {
+		return Change{}, err
+	}
+	c := Change{
+		Tag: dest.String(), Status: Planned, Before: view(old, dest), After: view(w.image, dest),
+		Copy:    Copy{Manifests: w.cargo.Manifests, Blobs: w.cargo.Blobs, Bytes: w.cargo.Bytes, Attached: w.cargo.Attached},
+		Backups: []string{}, Notes: append(append([]string{}, w.notes...), w.cargo.Notes...), work: w,
+	}
+	if p.signer != nil {
+		signed, err := p.signer.Signed(ctx, p.store.Transport(), w.next())
+		if err != nil {
+			return Change{}, fmt.Errorf("cannot read the signatures of %s: %w", w.next(), err)
+		}
+		c.Sign = !signed
+	}
+	switch {
+	case old == nil:
+		c.Action = Create
+	case w.was() != w.image.Root.Digest:
+		c.Action = Move
+		p.planBackups(&c)
+		err = p.guardSignature(ctx, &c)
+	case c.Sign || !w.cargo.Empty():
+		c.Action = Complete
+	default:
+		c.Action = None
+	}
+	if len(w.forced) > 0 && !p.options.Force {
+		c.Status, c.Reason = Refused, strings.Join(w.forced, "\n")
+	}
+	return c, err
+}
+
+// parts returns the manifests that the destination must hold for the image.
+func (w *work) parts() []imageref.Ref {
+	if w.held != (imageref.Ref{}) {
+		return []imageref.Ref{w.held.WithDigest(w.image.Root.Digest.String())}
+	}
+	var refs []imageref.Ref
+	for _, e := range w.image.Entries {
+		refs = append(refs, e.From.WithDigest(e.Digest.String()))
+	}
+	return append(refs, w.also...)
+}
+
+// planBackups gives a backup tag to the old digest or, where a registry would
+// refuse it one, to each whole image that is leaving.
+func (p *Publisher) planBackups(c *Change) {
+	w := c.work
+	keep := func(d digest.Digest) {
+		w.backups = append(w.backups, backup{backupTag(w.dest, d), d})
+		c.Backups = append(c.Backups, backupTag(w.dest, d).String())
+	}
+	lost := slices.ContainsFunc(w.old.Entries, func(e index.Entry) bool { return e.Lost || e.Damaged && w.old.Lone() })
+	if !lost {
+		keep(w.was())
+		if w.old.Whole() {
+			c.Undo = p.command("retag --force", w.dest.WithDigest(w.was().String()).String(), "--tag", c.Tag)
+		}
+		return
+	}
+	c.Notes = append(c.Notes, noBackup(w.was()))
+	for _, e := range w.old.Entries {
+		if e.Whole() && !lists(w.image, e) {
+			keep(e.Digest)
+		}
+	}
+}
+
+func noBackup(d digest.Digest) string {
+	return fmt.Sprintf("%s has lost a part, so it cannot be backed up: it gets no backup tag, and the move cannot be undone", d)
+}
+
+// backupTag is the same for the same tag and digest, so that a second run finds
+// it there. A tag has at most 128 characters.
+func backupTag(dest imageref.Ref, d digest.Digest) imageref.Ref {
+	return dest.WithTag(fmt.Sprintf("archcheck-backup-%.90s-%.16s", dest.Tag, d.Encoded()))
+}
+
+// guardSignature keeps a signed tag from moving to an unsigned image, which
+// every cluster that enforces signatures would then refuse.
+func (p *Publisher) guardSignature(ctx context.Context, c *Change) error {
+	w := c.work
+	if p.signer != nil {
+		return nil
+	}
+	signed := func(ref imageref.Ref) (bool, error) {
+		ok, err := signature.Signed(ctx, p.store.Transport(), ref)
+		if err != nil {
+			return false, fmt.Errorf("cannot tell whether %s is signed: %w", ref, err)
+		}
+		return ok, nil
+	}
+	if was, err := signed(w.dest.WithDigest(w.was().String())); !was {
+		return err
+	}
+	places := []imageref.Ref{w.next()}
+	if w.held != (imageref.Ref{}) {
+		places = append(places, w.parts()...)
+	}
+	for _, ref := range places {
+		if is, err := signed(ref); is || err != nil {
+			return err
+		}
+	}
+	c.Notes = append(c.Notes, fmt.Sprintf("the tag is signed and %s is not", w.image.Root.Digest))
+	w.forced = append(w.forced, p.safeWays(w))
+	return nil
+}
+
+func (p *Publisher) safeWays(w *work) string {
+	lines := []string{
+		fmt.Sprintf("%s is signed and would move to an unsigned image, which clusters that check signatures refuse.", w.dest),
+		"Sign it on the way, with --sign-key FILE and the key's password in COSIGN_PASSWORD; or sign it first:",
+	}
+	staging := w.held
+	if staging == (imageref.Ref{}) {
+		staging = w.dest.WithTag(fmt.Sprintf("%.120s-next", w.dest.Tag))
+		// Naming the tag itself keeps its annotations and attestations, but brings all its images.
+		words := []string{"assemble"}
+		if w.old.Whole() && !slices.ContainsFunc(w.old.Entries, func(e index.Entry) bool { return !lists(w.image, e) }) {
+			words = append(words, w.dest.String())
+		}
+		for _, e := range w.image.Entries {
+			source := e.From
+			if source == w.dest {
+				source = source.WithDigest(e.Digest.String())
+			}
+			if !e.Data && !slices.Contains(words, e.From.String()) && !slices.Contains(words, source.String()) {
+				words = append(words, source.String())
+			}
+		}
+		lines = append(lines, "  "+p.command(append(words, "--tag", staging.String())...))
+	}
+	return strings.Join(append(lines,
+		"  cosign sign "+staging.String(),
+		"  "+p.command("retag --force", staging.String(), "--tag", w.dest.String()),
+		"To move the tag unsigned, pass --force.",
+	), "\n")
+}
+
+func (p *Publisher) command(words ...string) string {
+	return strings.Join(slices.Concat([]string{"archcheck"}, words, p.options.Flags), " ")
+}
+
+// each maps items concurrently, and returns the first error.
+func each[In, Out any](ctx context.Context, items []In, f func(context.Context, In) (Out, error)) ([]Out, error) {
+	out := make([]Out, len(items))
+	group, ctx := errgroup.WithContext(ctx)
+	for i, item := range items {
+		group.Go(func() (err error) {
+			out[i], err = f(ctx, item)
+			return err
+		})
+	}
+	return out, group.Wait()
+}

@@ -1,0 +1,164 @@
+package publish
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/archcheck/archcheck/discover"
+	"github.com/archcheck/archcheck/internal/imageref"
+	"github.com/archcheck/archcheck/internal/sibling"
+	"github.com/archcheck/archcheck/policy"
+	"github.com/archcheck/archcheck/report"
+)
+
+// FixOptions say where [Publisher.Fix] may write, and where it looks for builds.
+type FixOptions struct {
+	// Images holds full names, and Repos globs as in a policy. A change to an
+	// image that is in neither is [Withheld].
+	Images, Repos []string
+	// From holds templates of further places to look, before the usual ones, in
+	// terms of {repo}, {tag}, {os}, {arch} and {variant}.
+	From []string
+	// Policy and Found are what the report was made from, so that a build is
+	// vetted as the image that it joins would be. Either may be nil.
+	Policy *policy.Policy
+	Found  *discover.Result
+}
+
+// repairable lists the checks whose findings a registry write may mend.
+var repairable = []report.Check{
+	report.NotFound, report.PlatformMissing, report.PlatformMismatch, report.PlatformInvalid,
+	report.ManifestMissing, report.BlobMissing, report.UnportableFormat,
+}
+
+// Fix plans the repairs for the findings of r, and lists those that it cannot
+// mend. It combines only images of one release, and if r is deep, only those
+// that pass the deep checks. It leaves waived findings alone.
+func (p *Publisher) Fix(ctx context.Context, r *report.Report, options FixOptions) (*Plan, error) {
+	for _, template := range options.From {
+		if err := sibling.CheckTemplate(template); err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+		}
+	}
+	finder := &sibling.Finder{Client: p.client, Templates: options.From}
+	plan := &Plan{SchemaVersion: report.SchemaVersion, Changes: []Change{}, Unrepaired: []Unrepaired{}, separate: true}
+	byImage := map[string][]report.Finding{}
+	for _, f := range r.Findings {
+		if f.Severity != report.Ignored {
+			byImage[f.Image] = append(byImage[f.Image], f)
+		}
+	}
+	var repairs []*repair
+	for _, image := range r.Images {
+		if findings := byImage[image.Image]; len(findings) > 0 {
+			delete(byImage, image.Image)
+			repairs = append(repairs, &repair{Publisher: p, FixOptions: options, finder: finder, deep: r.Deep, image: image, findings: findings})
+		}
+	}
+	parts, err := each(ctx, repairs, func(ctx context.Context, r *repair) (Plan, error) { return r.plan(ctx), context.Cause(ctx) })
+	if err != nil {
+		return nil, err
+	}
+	for _, part := range parts {
+		plan.Changes = append(plan.Changes, part.Changes...)
+		plan.Unrepaired = append(plan.Unrepaired, part.Unrepaired...)
+	}
+	for _, f := range r.Findings {
+		if f.Severity != report.Ignored && byImage[f.Image] != nil {
+			plan.Unrepaired = append(plan.Unrepaired, unrepaired(f))
+		}
+	}
+	plan.Unrepaired = slices.Compact(plan.Unrepaired)
+	return plan, nil
+}
+
+// plan returns the change for one image, if there is one, and what it leaves.
+func (r *repair) plan(ctx context.Context) (part Plan) {
+	var open []report.Finding
+	ref, err := imageref.Parse(r.image.Image)
+	for _, f := range r.findings {
+		u := unrepaired(f)
+		switch {
+		case err != nil || !slices.Contains(repairable, f.Check):
+		case !slices.ContainsFunc(r.image.Origins, func(o report.Origin) bool { return o.Via != report.Guess }):
+			u.Needs, u.Why = NeedsChoice, "it is only a guess that this is an image. If it is one, name it on the command line"
+		case ref.Digest != "":
+			u.Needs, u.Why = NeedsEdit, "the reference pins a digest, and no write can change what a digest holds"
+		default:
+			open = append(open, f)
+			continue
+		}
+		part.Unrepaired = append(part.Unrepaired, u)
+	}
+	if r.findings = open; len(open) == 0 {
+		return part
+	}
+	c, err := r.change(ctx, ref, r.draft)
+	if err == nil && c.Action != None && r.changed {
+		if !slices.Contains(r.Images, c.Tag) && !slices.ContainsFunc(r.Repos, func(glob string) bool { return policy.Match(glob, c.Tag) }) {
+			c.Status, c.Reason = Withheld, fmt.Sprintf("fix writes only where it is told to. If the image is yours, pass --repo %s", ref.Repository())
+		}
+		part.Changes = []Change{c}
+		part.Unrepaired = slices.DeleteFunc(part.Unrepaired, func(u Unrepaired) bool { return u.Check == report.Signature && c.Sign })
+	}
+	for _, f := range open {
+		u := unrepaired(f)
+		switch {
+		case errors.Is(err, errNoBuild):
+			u.Why = r.explain(f)
+		case errors.Is(err, ErrRefused):
+			u.Why = err.Error()
+		case err != nil:
+			u.Needs, u.Why = NeedsRetry, err.Error()
+		case r.mends(f, c.work):
+			continue
+		default:
+			u.Why = r.explain(f)
+		}
+		part.Unrepaired = append(part.Unrepaired, u)
+	}
+	return part
+}
+
+// explain says why no repair was found for f.
+func (r *repair) explain(f report.Finding) string {
+	var sentences []string
+	for _, p := range r.wanted() {
+		if why, ok := r.failed[p]; ok && (f.Platform == "" && f.Check == report.NotFound || sameCPU(p, f.Platform)) {
+			sentences = append(append(sentences, fmt.Sprintf("found no usable %s build of this release", p)), why...)
+		}
+	}
+	if why := r.doubts[f.Platform]; why != "" {
+		sentences = slices.Insert(sentences, 0, why)
+	}
+	if len(sentences) == 0 {
+		return unrepaired(f).Why
+	}
+	return strings.Join(sentences, "; ")
+}
+
+// unrepaired says what a finding needs when no change mends it.
+func unrepaired(f report.Finding) Unrepaired {
+	u := Unrepaired{Check: f.Check, Image: f.Image, Platform: f.Platform}
+	switch f.Check {
+	case report.NotPublic, report.NotPrivate:
+		u.Needs, u.Why = NeedsSetting, "visibility is set in the registry's own settings"
+	case report.Unreachable:
+		u.Needs, u.Why = NeedsRetry, "it could not be checked"
+	case report.Signature:
+		u.Needs, u.Why = NeedsSignature, "fix signs only what it writes. Check the image, and sign it with cosign"
+	case report.PlatformDuplicate:
+		u.Needs, u.Why = NeedsChoice, "nothing says which image is right. Keep one with assemble --force"
+	case report.NotFound:
+		u.Needs, u.Why = NeedsRebuild, "nothing of this release is published under a related name"
+	case report.PlatformMissing, report.PlatformMismatch, report.PlatformInvalid, report.ManifestMissing, report.BlobMissing,
+		report.UnportableFormat, report.RevisionSkew, report.BinaryMismatch, report.CannotStart:
+		u.Needs, u.Why = NeedsRebuild, "the fault is in the image itself"
+	default:
+		u.Needs, u.Why = NeedsEdit, "the fault is where the image is named, not in the registry"
+	}
+	return u
+}

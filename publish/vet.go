@@ -1,0 +1,74 @@
+package publish
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/archcheck/archcheck/discover"
+	"github.com/archcheck/archcheck/internal/imageref"
+	"github.com/archcheck/archcheck/internal/index"
+	"github.com/archcheck/archcheck/policy"
+	"github.com/archcheck/archcheck/report"
+	"github.com/archcheck/archcheck/verify"
+)
+
+// vet says why a build would not do for platforms in the image's place, or returns "".
+func (r *repair) vet(ctx context.Context, build imageref.Ref, platforms []report.Platform) (string, error) {
+	// What the policy excuses in the image, it excuses in the build.
+	excused := map[report.Check]report.Severity{}
+	if r.Policy != nil {
+		maps.Copy(excused, r.Policy.Checks)
+		for check := range r.Policy.For(r.image.Image, time.Now()).Waived {
+			excused[check] = policy.Off
+		}
+	}
+	findings, err := r.examine(ctx, build, verify.Options{Platforms: platforms, Deep: r.deep, Policy: &policy.Policy{Checks: excused}})
+	for _, f := range findings {
+		// Only the build's own index is nested, and that is left behind.
+		if f.Check == report.UnportableFormat && f.Platform != "" ||
+			slices.Contains([]report.Check{report.BlobMissing, report.BinaryMismatch, report.CannotStart}, f.Check) {
+			return fmt.Sprintf("fails %s: %s", f.Check, f.Message), nil
+		}
+	}
+	return "", err
+}
+
+// belied reports whether the program in e's image is built for another CPU than
+// its config states.
+func (r *repair) belied(ctx context.Context, e index.Entry) (bool, error) {
+	findings, err := r.examine(ctx, e.From.WithDigest(e.Digest.String()), verify.Options{Platforms: []report.Platform{e.Actual()}, Deep: true})
+	return slices.ContainsFunc(findings, func(f report.Finding) bool { return f.Check == report.BinaryMismatch }), err
+}
+
+// examine verifies ref as if the image's containers ran it, and returns the errors found.
+func (r *repair) examine(ctx context.Context, ref imageref.Ref, options verify.Options) ([]report.Finding, error) {
+	origin := report.Origin{Written: ref.String(), Via: report.Declared}
+	found := &discover.Result{}
+	if r.Found != nil {
+		for _, use := range r.Found.References {
+			if use.Image == r.image.Image {
+				found.References = append(found.References, discover.Reference{
+					Image: ref.String(), Origin: origin, Data: use.Data, Platform: use.Platform, Workload: use.Workload, Container: use.Container,
+				})
+			}
+		}
+	}
+	if len(found.References) == 0 {
+		found.References = []discover.Reference{{Image: ref.String(), Origin: origin}}
+	}
+	options.Client, options.Visibility = r.client, report.Any
+	result, err := verify.Run(ctx, found, options)
+	if err != nil {
+		return nil, err
+	}
+	for _, f := range result.Findings {
+		if f.Check == report.Unreachable {
+			err = errors.New(ref.String() + " could not be checked: " + f.Message)
+		}
+	}
+	return slices.DeleteFunc(result.Findings, func(f report.Finding) bool { return f.Severity != report.Error }), err
+}
