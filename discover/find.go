@@ -51,6 +51,7 @@ type finder struct {
 	opts    Options
 	result  Result
 	catalog catalog
+	helm    *helmSetup // nil until the first chart
 	// unknown and unused are files that seem to name images, but are of no known
 	// form, or lie unused under a kustomization.
 	unknown, unused []string
@@ -208,10 +209,4 @@ func (f *finder) relative(file string) string {
 		}
 	}
 	return filepath.ToSlash(filepath.Clean(file))
-}
-
-// chart is called for every chart, as a target or inside a folder. Delete this
-// method when the chart reader defines its own.
-func (f *finder) chart(_ context.Context, target string) error {
-	return fmt.Errorf("%s: charts cannot be read yet", target)
 }

@@ -1,0 +1,224 @@
+package discover
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/archcheck/archcheck/internal/chart"
+	"github.com/archcheck/archcheck/report"
+)
+
+// chart reads a chart's folder, its archive or an oci:// address.
+func (f *finder) chart(ctx context.Context, target string) error {
+	if err := f.prepareCharts(ctx); err != nil {
+		return err
+	}
+	c, err := f.loadChart(ctx, target)
+	if err != nil || c == nil {
+		return err
+	}
+	name := f.relative(target)
+	if c.IsLibrary() {
+		f.result.Notes = append(f.result.Notes, name+" is a library chart, which renders nothing by itself.")
+		return nil
+	}
+	release, err := c.Render(ctx, f.helm.config(nil))
+	if err != nil {
+		return err
+	}
+	r := &chartReader{finder: f, images: map[string]bool{}, uses: map[string]bool{}}
+	r.take(ctx, release, nil)
+	for _, profile := range f.helm.profiles {
+		release, err := c.Render(ctx, f.helm.config(profile.values))
+		if err != nil {
+			return fmt.Errorf("profile %s: %w", profile.name, err)
+		}
+		r.take(ctx, release, func(ref *Reference) bool {
+			ref.Origin.Profile = profile.name
+			return !r.uses[use(ref)]
+		})
+	}
+	if f.opts.Chart.Optional {
+		if err := r.optional(ctx, release); err != nil {
+			return err
+		}
+	}
+	r.noteUnrendered(name, release)
+	return ctx.Err()
+}
+
+// loadChart returns nil, and no error, for a chart that could not be fetched.
+func (f *finder) loadChart(ctx context.Context, target string) (*chart.Chart, error) {
+	if !strings.HasPrefix(target, "oci://") {
+		return chart.Load(target, f.relative(target))
+	}
+	ref, err := chart.ParseOCI(target)
+	if err != nil {
+		return nil, err
+	}
+	if f.opts.Fetcher == nil {
+		return nil, errors.New(target + ": nothing may be fetched")
+	}
+	ref, data, err := f.helm.remote.Pull(ctx, ref, "")
+	origin := report.Origin{Written: target, Via: report.Declared}
+	if ref.Tag == "" && ref.Digest == "" {
+		ref.Tag = "latest" // no version could be chosen, and a full name needs one
+	}
+	f.add("", Reference{Image: ref.String(), Origin: origin, Data: true})
+	if err != nil {
+		f.result.Unread = append(f.result.Unread, Unread{Name: ref.String(), Origin: origin, Err: err})
+		return nil, nil
+	}
+	return chart.Unpack("oci://"+ref.String(), data)
+}
+
+// chartReader gathers one chart's references over all of its renders.
+type chartReader struct {
+	*finder
+	// images has each image taken so far: true unless it is only a guess or an example.
+	images   map[string]bool
+	uses     map[string]bool
+	rendered []string
+}
+
+// take adds the references of a release that keep accepts, which it may change.
+// A nil keep accepts all.
+func (r *chartReader) take(ctx context.Context, release *chart.Release, keep func(*Reference) bool) {
+	var refs []*Reference
+	var queries, podQueries []*chart.Query
+	asked := map[*report.Origin]bool{}
+	for _, manifest := range release.Manifests {
+		for _, ref := range r.object(manifest.Root) {
+			if keep != nil && !keep(&ref) {
+				continue
+			}
+			refs = append(refs, &ref)
+			queries = append(queries, &chart.Query{Manifest: manifest, Origin: &ref.Origin})
+			for _, shared := range sharedOrigins(ref) {
+				if !asked[shared] {
+					asked[shared] = true
+					podQueries = append(podQueries, &chart.Query{Manifest: manifest, Origin: shared})
+				}
+			}
+		}
+	}
+	release.Trace(ctx, slices.Concat(queries, podQueries))
+	for i, ref := range refs {
+		ref.Retyped = (*Retyped)(queries[i].Retyped)
+		r.rendered = append(r.rendered, ref.Origin.Written, ref.Image)
+	}
+	for _, origin := range release.Annotated() {
+		ref := newReference(origin)
+		if (origin.Via == report.Declared || r.opts.Chart.Optional) && (keep == nil || keep(&ref)) {
+			refs = append(refs, &ref)
+		}
+	}
+	for _, ref := range refs {
+		r.uses[use(ref)] = true
+		r.images[ref.Image] = r.images[ref.Image] || ref.Origin.Via != report.Guess && ref.Origin.Via != report.Example
+		r.add("", *ref)
+	}
+	r.remark(release)
+}
+
+// sharedOrigins returns the origins that a reference shares with others.
+func sharedOrigins(ref Reference) []*report.Origin {
+	var origins []*report.Origin
+	if ref.Workload != nil {
+		origins = append(origins, &ref.Workload.Origin)
+	}
+	if ref.Operator != nil {
+		origins = append(origins, &ref.Operator.Origin)
+	}
+	return origins
+}
+
+// use identifies a reference by all that the checks look at, so that a profile
+// adds only what it changes.
+func use(ref *Reference) string {
+	o := ref.Origin
+	facts := []any{ref.Image, o.Via, o.Kind, o.Name, o.Namespace, o.Container, o.Field}
+	if ref.Workload != nil {
+		pod := ref.Workload.Pod
+		facts = append(facts, pod.NodeSelector, pod.Affinity, pod.Tolerations, pod.OS, pod.NodeName, pod.RuntimeClassName)
+	}
+	if ref.Container != nil {
+		facts = append(facts, ref.Container.Command, ref.Container.Args)
+	}
+	key, _ := json.Marshal(facts) // plain data
+	return string(key)
+}
+
+// remark adds a release's notes and unread dependencies, each once.
+func (r *chartReader) remark(release *chart.Release) {
+	for _, note := range release.Notes {
+		if !slices.Contains(r.result.Notes, note) {
+			r.result.Notes = append(r.result.Notes, note)
+		}
+	}
+	for _, unread := range release.Unread {
+		origin := report.Origin{Written: unread.Name, Via: report.Declared, Field: unread.Dependency, File: unread.File, Line: unread.Line}
+		if !slices.ContainsFunc(r.result.Unread, func(known Unread) bool {
+			return known.Name == unread.Name && known.Origin.File == origin.File && known.Origin.Line == origin.Line
+		}) {
+			r.result.Unread = append(r.result.Unread, Unread{Name: unread.Name, Origin: origin, Err: unread.Err})
+		}
+	}
+}
+
+// unnamed matches what is left of an image whose name the user is meant to supply.
+var unnamed = regexp.MustCompile(`^([^/]*/)?([:@].*)?$|<nil>`)
+
+// optional adds the images that only switched-off components use.
+func (r *chartReader) optional(ctx context.Context, release *chart.Release) error {
+	always, containers := maps.Clone(r.images), map[[4]string]bool{}
+	var blank []string
+	notes, err := release.Optional(ctx, func(variant chart.Variant) {
+		r.take(ctx, variant.Release, func(ref *Reference) bool {
+			o := &ref.Origin
+			if ref.Err != nil && (variant.Partial || unnamed.MatchString(o.Written)) {
+				if what := o.Kind + " " + o.Name; !slices.Contains(blank, what) && !always[ref.Image] {
+					blank = append(blank, what)
+				}
+				return false
+			}
+			if o.Via != report.Guess && o.Via != report.Example {
+				o.Via = report.Optional
+			}
+			// Each container counts once, as the simplest set of switches renders it.
+			container := [4]string{ref.Image, o.Kind, o.Name, o.Container}
+			first := ref.Workload != nil && !containers[container]
+			containers[container] = true
+			counts, known := r.images[ref.Image]
+			return !known || !counts && o.Via == report.Optional || first && !always[ref.Image]
+		})
+	})
+	if len(blank) > 0 {
+		notes = append(notes, "--optional found no whole image in the values for "+strings.Join(blank, ", ")+"; name one in a profile.")
+	}
+	r.result.Notes = append(r.result.Notes, notes...)
+	return err
+}
+
+// noteUnrendered says which images in the values no render used.
+func (r *chartReader) noteUnrendered(name string, release *chart.Release) {
+	const shown = 4
+	keys := release.Unrendered(r.rendered)
+	if len(keys) == 0 || len(release.Manifests) == 0 && len(release.Unread) > 0 {
+		return
+	}
+	if len(keys) > shown+1 {
+		keys = append(keys[:shown:shown], fmt.Sprintf("and %d more", len(keys)-shown))
+	}
+	advice := "Add --optional, or a profile in the policy."
+	if r.opts.Chart.Optional {
+		advice = "No switch brought them out; name their values in a profile."
+	}
+	r.result.Notes = append(r.result.Notes, fmt.Sprintf("The values of %s name images that were not rendered: %s. %s", name, strings.Join(keys, ", "), advice))
+}

@@ -1,0 +1,124 @@
+package discover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/archcheck/archcheck/internal/cache"
+	"github.com/archcheck/archcheck/internal/chart"
+	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/policy"
+)
+
+// helmSetup is what all the charts of a run are rendered with. It is read once,
+// since a values file may be a pipe.
+type helmSetup struct {
+	options      ChartOptions
+	remote       *chart.Remote
+	files, flags []chart.Values
+	profiles     []chartProfile
+}
+
+type chartProfile struct {
+	name   string
+	values []chart.Values
+}
+
+// config puts a profile's values above the -f files and below the --set flags.
+func (h *helmSetup) config(profile []chart.Values) chart.Config {
+	return chart.Config{
+		Values:      slices.Concat(h.files, profile, h.flags),
+		KubeVersion: h.options.KubeVersion,
+		APIVersions: h.options.APIVersions,
+		Namespace:   h.options.Namespace,
+		ReleaseName: h.options.ReleaseName,
+		Remote:      h.remote,
+	}
+}
+
+func (f *finder) prepareCharts(ctx context.Context) (err error) {
+	if f.helm != nil {
+		return nil
+	}
+	h := &helmSetup{options: f.opts.Chart, remote: &chart.Remote{Fetcher: f.opts.Fetcher, Cache: cache.Open(f.opts.CacheDir)}}
+	if h.files, err = f.valuesFiles(ctx, h.options.Values); err != nil {
+		return err
+	}
+	for _, text := range h.options.Set {
+		h.flags = append(h.flags, chart.Set(text, "--set", 0))
+	}
+	for _, text := range h.options.SetString {
+		h.flags = append(h.flags, chart.SetString(text))
+	}
+	if f.opts.Policy != nil {
+		for _, profile := range f.opts.Policy.Profiles {
+			values, err := f.profileValues(ctx, profile)
+			if err != nil {
+				return fmt.Errorf("profile %s: %w", profile.Name, err)
+			}
+			h.profiles = append(h.profiles, chartProfile{profile.Name, values})
+		}
+	}
+	f.helm = h
+	return nil
+}
+
+func (f *finder) profileValues(ctx context.Context, profile policy.Profile) ([]chart.Values, error) {
+	values, err := f.valuesFiles(ctx, profile.Values)
+	if err != nil {
+		return nil, err
+	}
+	// The policy gives the profile's line, but not those of its assignments.
+	file, lines := f.opts.Policy.File, map[string]int{}
+	text, _ := document.ReadFile(file)
+	docs, _ := document.Parse(file, text)
+	for _, doc := range docs {
+		for _, written := range document.Items(doc, "charts", "profiles") {
+			for _, assignment := range document.Items(written, "set") {
+				if document.String(written, "name") == profile.Name {
+					lines[assignment.Value] = assignment.Line
+				}
+			}
+		}
+	}
+	for _, assignment := range profile.Set {
+		values = append(values, chart.Set(assignment, f.relative(file), lines[assignment]))
+	}
+	return values, nil
+}
+
+// valuesFiles reads what Helm's -f takes: paths, URLs and "-".
+func (f *finder) valuesFiles(ctx context.Context, files []string) ([]chart.Values, error) {
+	var all []chart.Values
+	for _, file := range files {
+		var data []byte
+		var err error
+		name := f.relative(file)
+		switch isURL := strings.HasPrefix(file, "http://") || strings.HasPrefix(file, "https://"); {
+		case file == "-" && f.opts.Stdin == nil:
+			err = errors.New("there is no standard input to read")
+		case file == "-":
+			name = stdinName
+			data, err = document.Read(name, f.opts.Stdin)
+		case isURL && f.opts.Fetcher != nil:
+			name = chart.Redact(file)
+			if data, err = f.opts.Fetcher.Download(ctx, file); err != nil {
+				err = fmt.Errorf("%s: %w", name, err)
+			}
+		default:
+			data, err = document.ReadFile(file)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("values file: %w", err)
+		}
+		values, err := chart.ValuesFile(name, data)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, values)
+	}
+	return all, nil
+}
