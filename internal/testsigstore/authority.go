@@ -103,7 +103,7 @@ func (s *Sigstore) promise(draft *x509.Certificate, at time.Time) pkix.Extension
 // this authority takes a token's word.
 func IdentityToken(email, oidcIssuer string) string {
 	encode := base64.RawURLEncoding.EncodeToString
-	return encode([]byte(`{"alg":"ES256"}`)) + "." + encode(marshal(map[string]any{
+	return encode([]byte(`{"alg":"RS256"}`)) + "." + encode(marshal(map[string]any{
 		"iss": oidcIssuer, "sub": email, "email": email, "email_verified": true,
 	})) + "." + encode([]byte("unsigned"))
 }
