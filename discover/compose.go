@@ -148,11 +148,23 @@ func (f *finder) service(service compose.Service, origin report.Origin) (Referen
 			ref.Container.VolumeMounts = append(ref.Container.VolumeMounts, corev1.VolumeMount{Name: target, MountPath: target})
 		}
 	}
+	if service["env_file"].Node != nil {
+		ref.Container.EnvFrom = []corev1.EnvFromSource{{}}
+	}
+	if service["volumes_from"].Node != nil {
+		// It has no path, since only the other container knows where they go.
+		ref.Container.VolumeMounts = append(ref.Container.VolumeMounts, corev1.VolumeMount{Name: "volumes_from"})
+	}
 	return ref, nil
 }
 
+// commandLine is nil only if the field is unset: an empty one overrides the image's.
 func commandLine(node *yaml.Node) []string {
+	if document.IsNull(node) {
+		return nil
+	}
 	words, _ := shellwords.Parse(document.String(node))
+	words = append([]string{}, words...)
 	for _, item := range document.Items(node) {
 		words = append(words, item.Value)
 	}

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/google/go-containerregistry/pkg/v1/types"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/archcheck/archcheck/inspect"
 	"github.com/archcheck/archcheck/internal/layer"
@@ -100,7 +101,8 @@ func (s *subject) lowestPulling(u *use, e *inspect.Entry) (lowest report.Platfor
 // command, or mount it.
 func (u *use) ownCommand() bool {
 	if u.Container != nil {
-		return u.Workload == nil || !u.Workload.Partial
+		unplaced := slices.ContainsFunc(u.Container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == "" })
+		return !unplaced && (u.Workload == nil || !u.Workload.Partial)
 	}
 	return u.Direct
 }

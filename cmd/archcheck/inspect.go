@@ -15,6 +15,7 @@ import (
 func newInspect() *cobra.Command {
 	var registry registryFlags
 	var out plainOutputFlag
+	var deep bool
 	cmd := &cobra.Command{
 		Use:   "inspect IMAGE...",
 		Short: "Show what a registry holds: platforms, digests and visibility",
@@ -22,6 +23,7 @@ func newInspect() *cobra.Command {
 platform's manifest. The exit code is 1 if an image is absent or refused, and 3
 if one could not be read.`,
 		Example: `  archcheck inspect ghcr.io/acme/app:1.4.0
+  archcheck inspect --deep ghcr.io/acme/app:1.4.0
   archcheck inspect -o json nginx:1.27 redis:7`,
 		Args: atLeastOne("an image"),
 		RunE: func(cmd *cobra.Command, names []string) error {
@@ -30,19 +32,30 @@ if one could not be read.`,
 					return fmt.Errorf("%q is not an image reference: %w", name, err)
 				}
 			}
+			progress, timeout := console.NewProgress(cmd.ErrOrStderr()), defaultTimeout
+			if deep {
+				registry.opts.Progress, timeout = layerProgress(progress, cmd.ErrOrStderr()), 0
+			}
 			client, err := registry.client(cmd)
 			if err != nil {
 				return err
 			}
 			defer client.Close()
-			ctx, cancel := registry.context(cmd, defaultTimeout)
+			ctx, cancel := registry.context(cmd, timeout)
 			defer cancel()
 			images := make([]imageview.Image, len(names))
 			var wg sync.WaitGroup
 			for i, name := range names {
-				wg.Go(func() { images[i] = imageview.Of(client.Image(ctx, name, nil)) })
+				wg.Go(func() {
+					if image := client.Image(ctx, name, nil); deep {
+						images[i] = imageview.Deep(ctx, client, image)
+					} else {
+						images[i] = imageview.Of(image)
+					}
+				})
 			}
 			wg.Wait()
+			progress.Clear()
 			view := imageview.New(images)
 			if out.json {
 				err = output.WriteJSON(cmd.OutOrStdout(), view)
@@ -56,6 +69,7 @@ if one could not be read.`,
 		},
 	}
 	cmd.Flags().SortFlags = false
+	cmd.Flags().BoolVar(&deep, "deep", false, "read the layers, and show what each platform would start")
 	registry.register(cmd)
 	out.register(cmd)
 	return cmd

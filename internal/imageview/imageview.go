@@ -54,6 +54,8 @@ type Entry struct {
 	ConfigPlatform report.Platform `json:"configPlatform,omitempty"`
 	Nested         bool            `json:"nested,omitempty"`
 	Error          string          `json:"error,omitempty"`
+	// Start is what it would start, if its layers were read.
+	Start *inspect.Start `json:"start,omitempty"`
 }
 
 // New returns the view of some images.
@@ -145,6 +147,9 @@ func (im Image) text(style console.Style) string {
 	_ = columns.Flush()
 	for line := range strings.Lines(table.String()) {
 		b.WriteString(strings.TrimRight(line, " \n") + "\n")
+	}
+	for _, e := range im.Entries {
+		b.WriteString(e.startText(style))
 	}
 	return b.String()
 }

@@ -62,9 +62,7 @@ func NewProcess(image Image, c Container) Process {
 	if p.Dir = windowsPath(p.Dir); !strings.HasPrefix(p.Dir, "/") {
 		p.Dir = "/" + p.Dir
 	}
-	if p.Dir = path.Clean(p.Dir); c.Compose && strings.Contains(spec.WorkingDir, "$") {
-		p.Dir = cmdline.Unknown
-	}
+	p.Dir = path.Clean(p.Dir)
 	for _, pair := range image.Env {
 		name, value, _ := strings.Cut(pair, "=")
 		p.setEnv(name, value)
@@ -96,7 +94,9 @@ func NewProcess(image Image, c Container) Process {
 	}
 	p.Argv = slices.Concat(entrypoint, args)
 	for _, m := range spec.VolumeMounts {
-		p.Mounts = append(p.Mounts, m.MountPath)
+		if m.MountPath != "" {
+			p.Mounts = append(p.Mounts, m.MountPath)
+		}
 	}
 	for _, d := range spec.VolumeDevices {
 		p.Mounts = append(p.Mounts, d.DevicePath)
