@@ -31,13 +31,17 @@ type destination struct {
 }
 
 func (f *outputFlags) register(cmd *cobra.Command) {
+	cmd.Flags().VarP(f, "output", "o", "`FORMAT[=FILE]`: "+strings.Join(f.formats(), ", ")+" (repeatable; default text)")
+}
+
+func (f *outputFlags) formats() []string {
 	var names []string
 	for _, format := range output.Formats() {
 		if !f.listOnly || !format.NeedsVerdict() {
 			names = append(names, string(format))
 		}
 	}
-	cmd.Flags().VarP(f, "output", "o", "`FORMAT[=FILE]`: "+strings.Join(names, ", ")+" (repeatable; default text)")
+	return names
 }
 
 func (f *outputFlags) String() string { return "" }

@@ -106,6 +106,7 @@ Exit codes: 0 passed, 1 findings, 2 bad usage or input, 3 something went uncheck
 	}
 	root.SetVersionTemplate("archcheck {{.Version}}\n")
 	root.SetFlagErrorFunc(usageError)
+	root.PersistentPreRunE = applyEnvironment
 	root.AddCommand(
 		newVerify(),
 		newImages(),
@@ -113,8 +114,15 @@ Exit codes: 0 passed, 1 findings, 2 bad usage or input, 3 something went uncheck
 		newAssemble(),
 		newRetag(),
 		newFix(),
+		newInit(),
+		newExplain(),
 		newVersion(),
+		newCompletion(),
+		newEnvironmentHelp(),
 	)
+	for _, cmd := range root.Commands() {
+		completeFlags(cmd)
+	}
 	return root
 }
 

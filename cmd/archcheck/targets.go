@@ -19,7 +19,9 @@ const aTarget = "a target: a chart, an OLM bundle, a kustomization, manifests, a
 // targetFlags say how targets are read.
 type targetFlags struct {
 	policyFile string
-	chart      discover.ChartOptions
+	// noPolicy is for init, which has yet to write one.
+	noPolicy bool
+	chart    discover.ChartOptions
 }
 
 func (f *targetFlags) register(cmd *cobra.Command) {
@@ -48,7 +50,9 @@ func (f *targetFlags) releases(targets []string) ([]*release, error) {
 	byPolicy := map[string]*release{}
 	for _, target := range targets {
 		file := f.policyFile
-		if file == "" {
+		if f.noPolicy {
+			file = ""
+		} else if file == "" {
 			file = policy.Find(target)
 		}
 		key, _ := filepath.Abs(file)

@@ -36,6 +36,17 @@ func (e Entry) Text(style console.Style) string {
 		style.Bold("Remedy"), prose(e.Remedy))
 }
 
+// List returns a line for each check.
+func List(style console.Style) string {
+	const indent = 22
+	var b strings.Builder
+	for _, info := range report.Checks() {
+		lines := console.Wrap(info.Summary, style.Width-indent)
+		b.WriteString(style.Bold(fmt.Sprintf("%-*s", indent, info.Check)) + strings.Join(lines, "\n"+strings.Repeat(" ", indent)) + "\n")
+	}
+	return b.String()
+}
+
 // Markdown returns the entry without a heading.
 func (e Entry) Markdown() string {
 	return fmt.Sprintf("%s\n\n```text\n%s\n```\n\n**Remedy.** %s\n", e.Cause, e.Example, e.Remedy)

@@ -35,11 +35,27 @@ func groupFindings(findings []report.Finding) []*group {
 			g = &group{Finding: f}
 			seen[key], groups = g, append(groups, g)
 		}
+		g.addMessage(f)
 		g.platforms = addNew(g.platforms, f.Platform)
-		g.messages = addNew(g.messages, f.Message)
 		g.remedies = addNew(g.remedies, f.Remedy)
 	}
 	return groups
+}
+
+// addMessage joins "no linux/amd64 image" and "no linux/arm64 image" into one
+// sentence with "or". Other messages that differ are kept apart.
+func (g *group) addMessage(f report.Finding) {
+	if before, after, ok := strings.Cut(f.Message, " no "+string(f.Platform)+" "); ok {
+		for i, message := range g.messages {
+			middle, starts := strings.CutPrefix(message, before+" no ")
+			middle, ends := strings.CutSuffix(middle, " "+after)
+			if first, _, _ := strings.Cut(middle, " or "); starts && ends && message != f.Message && slices.Contains(g.platforms, report.Platform(first)) {
+				g.messages[i] = before + " no " + middle + " or " + string(f.Platform) + " " + after
+				return
+			}
+		}
+	}
+	g.messages = addNew(g.messages, f.Message)
 }
 
 // subject names what a finding is about: its image, or else its object.

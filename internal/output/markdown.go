@@ -13,6 +13,8 @@ import (
 var (
 	// plainName matches text that is inert between backticks, even in a table.
 	plainName = regexp.MustCompile(`^[\w./:@+=-]+$`)
+	// proseWord matches a word, or inert code between backticks and what follows it.
+	proseWord = regexp.MustCompile("(`[\\w./:@+=,{}\\[\\] -]+`)(\\S*)|\\S+")
 	// nameInProse splits a word into a name and the punctuation around it.
 	nameInProse = regexp.MustCompile(`^([("']*)([\w./:@+=-]*(?:[/:@_]|--|\w\.)[\w./:@+=-]*[\w/])([)"'.,;:]*)$`)
 	// blockStart matches what would open a list or underline a heading.
@@ -35,12 +37,14 @@ func mdName(text string) string {
 
 // mdProse prints untrusted text, with the names in it as code.
 func mdProse(text string) string {
-	words := strings.Fields(console.Clean(text))
-	for i, word := range words {
-		if parts := nameInProse.FindStringSubmatch(word); parts != nil {
-			words[i] = parts[1] + mdName(parts[2]) + parts[3]
+	var words []string
+	for _, word := range proseWord.FindAllStringSubmatch(console.Clean(text), -1) {
+		if code := word[1]; code != "" {
+			words = append(words, code+markdownEscapes.Replace(word[2]))
+		} else if parts := nameInProse.FindStringSubmatch(word[0]); parts != nil {
+			words = append(words, parts[1]+mdName(parts[2])+parts[3])
 		} else {
-			words[i] = markdownEscapes.Replace(word)
+			words = append(words, markdownEscapes.Replace(word[0]))
 		}
 	}
 	return blockStart.ReplaceAllString(strings.Join(words, " "), `$1\$2`)

@@ -38,7 +38,7 @@ func release() *report.Report {
 	}
 	missing := func(p report.Platform) report.Finding {
 		return report.Finding{
-			Check: report.PlatformMissing, Severity: report.Error, Platform: p, Message: "the image has only linux/arm64",
+			Check: report.PlatformMissing, Severity: report.Error, Platform: p, Message: "it has no " + string(p) + " image: it is a lone linux/arm64 image",
 			Remedy: "The builds exist under sibling tags. Add them to the index, which keeps what it already has:\n" +
 				"  archcheck assemble ghcr.io/acme/operator:0.1.0-amd64 ghcr.io/acme/operator:0.1.0-armv7 --tag ghcr.io/acme/operator:0.1.0",
 		}
@@ -48,7 +48,7 @@ func release() *report.Report {
 	}
 	add("ghcr.io/acme/web:2.0", "web", []report.Platform{amd64, "linux/arm/v6", arm64})
 	add("ghcr.io/acme/agent:2.0", "agent", all, report.Finding{Check: report.BinaryMismatch, Severity: report.Error, Platform: arm64, Message: "/agent is built for amd64", Remedy: "Build it for arm64."})
-	add("ghcr.io/acme/new:2.0", "new", nil, report.Finding{Check: report.NotPublic, Severity: report.Error, Message: "it is private or missing", Remedy: "Make it public."})
+	add("ghcr.io/acme/new:2.0", "new", nil, report.Finding{Check: report.NotPublic, Severity: report.Error, Message: "it is private or missing", Remedy: "Make it public, or set `visibility: any`."})
 	add("quay.io/acme/slow:1", "slow", nil, report.Finding{Check: report.Unreachable, Severity: report.Error, Message: "quay.io answered 503", Remedy: "Run again."})
 	add(pinned, "release-ingress-admission-create-certificate", all, report.Finding{Check: report.StaleDigest, Severity: report.Warning, Message: "the tag now points elsewhere", Remedy: "Update the digest."})
 	waived := missing(arm64)

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/archcheck/archcheck/internal/console"
+	"github.com/archcheck/archcheck/internal/starter"
+	"github.com/archcheck/archcheck/policy"
+	"github.com/archcheck/archcheck/report"
+)
+
+func newInit() *cobra.Command {
+	flags := gateFlags{requirements: requirementFlags{failOn: string(report.Error)}}
+	cmd := &cobra.Command{
+		Use:   "init [TARGET...]",
+		Short: "Write a policy from what a release supports today",
+		Long: `Write a short, commented policy to .archcheck.yaml in the working folder. It asks
+the registries which platforms all of the targets' images serve, and which images
+are private. Without a target it writes the defaults.
+
+It never overwrites or hides a policy, and writes nothing if an image could not
+be checked.`,
+		Example: "  archcheck init chart/\n  archcheck init --policy chart/.archcheck.yaml -f values-prod.yaml chart/",
+		RunE:    func(cmd *cobra.Command, targets []string) error { return runInit(cmd, flags, targets) },
+	}
+	cmd.Flags().SortFlags = false
+	cmd.Flags().StringArrayVar(&flags.requirements.platforms, "platforms", nil, "write these `PLATFORMS`, comma-separated, whatever the images serve")
+	flags.targets.register(cmd)
+	cmd.Flags().Lookup("policy").Usage = "write the policy to `FILE` (default " + policy.FileName + ")"
+	flags.registry.register(cmd)
+	return cmd
+}
+
+func runInit(cmd *cobra.Command, flags gateFlags, targets []string) error {
+	file := cmp.Or(flags.targets.policyFile, policy.FileName)
+	if _, err := os.Lstat(file); err == nil {
+		return policyExists(file)
+	}
+	for _, target := range append(slices.Clone(targets), ".") {
+		if found := policy.Find(target); found != "" && flags.targets.policyFile == "" {
+			return policyExists(found)
+		}
+	}
+	opts, err := flags.requirements.options()
+	if err != nil {
+		return err
+	}
+	draft := starter.Default(opts.Platforms)
+	if len(targets) > 0 {
+		flags.targets.noPolicy = true
+		ctx, g, err := flags.open(cmd, targets, defaultTimeout)
+		if err != nil {
+			return err
+		}
+		defer g.close()
+		draft, err = starter.Survey(opts.Platforms, func(platforms []report.Platform) (*report.Report, error) {
+			g.opts.Platforms = platforms
+			return g.verify(ctx)
+		})
+		if unsettled, ok := errors.AsType[*starter.Unsettled](err); ok {
+			code := exitFailed
+			if unsettled.Unreachable {
+				code = exitIncomplete
+			}
+			return &exitError{code, errors.Join(err, new(outputFlags).write(cmd, unsettled.Report, report.Error))}
+		} else if err != nil {
+			return err
+		}
+	}
+	if err := createFile(file, draft.YAML()); errors.Is(err, fs.ErrExist) {
+		return policyExists(file)
+	} else if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s.\n%s\n", console.Clean(file), console.CleanLines(draft.Summary()))
+	return err
+}
+
+func policyExists(file string) error {
+	return &exitError{exitFailed, fmt.Errorf("%s already exists: edit it, or write another with --policy FILE", file)}
+}
+
+// createFile writes a new file whole, or leaves none.
+func createFile(path, text string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(text)
+	if err = errors.Join(err, file.Close()); err != nil {
+		_ = os.Remove(path)
+	}
+	return err
+}
