@@ -108,10 +108,16 @@ type Reference struct {
 type Workload struct {
 	// Origin locates the pod template. Its Written is empty.
 	Origin report.Origin
-	Pod    corev1.PodSpec
+	// Pod has its RuntimeClass merged in, and then no longer names it, if the
+	// targets define that class.
+	Pod corev1.PodSpec
 	// Partial says that Pod is a fragment or a template that a controller
 	// completes, so that its tolerations and mounts may not be all there are.
 	Partial bool
+	// Live marks a Pod from a cluster, whose nodeName is the scheduler's choice.
+	Live bool
+	// OwnerKind and OwnerName identify what made a Pod, ReplicaSet or Job, if anything did.
+	OwnerKind, OwnerName string
 }
 
 // Operator is a ClusterServiceVersion, or a catalog's record of one. References

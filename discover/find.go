@@ -51,6 +51,7 @@ type finder struct {
 	opts    Options
 	result  Result
 	catalog catalog
+	classes runtimeClasses
 	helm    *helmSetup // nil until the first chart
 	// unknown and unused are files that seem to name images, but are of no known
 	// form, or lie unused under a kustomization.
@@ -61,6 +62,7 @@ type finder struct {
 
 // finish adds what can only be said once every target has been read.
 func (f *finder) finish() {
+	f.classes.apply(f.result.References)
 	f.catalog.markSuperseded(f.result.References)
 	f.noteFiles(f.unknown, "they are not manifests, Compose files or lists")
 	f.noteFiles(f.unused, "the kustomization above them does not use them")

@@ -94,6 +94,9 @@ func (f *finder) single(object *yaml.Node, kind string) []Reference {
 		return schemaDefaults(document.Get(object, "spec"), owner)
 	case evidence.HoldsNoImages(object), builtIn && (kind == "Node" || isOldRevision(object, kind)):
 		return nil
+	case kind == "RuntimeClass" && group == "node.k8s.io":
+		f.classes.add(object)
+		return nil
 	case kind == "ClusterServiceVersion":
 		return f.csv(object, owner)
 	case builtIn && kind == "Secret":
@@ -106,7 +109,9 @@ func (f *finder) single(object *yaml.Node, kind string) []Reference {
 		known.Pods[document.Get(object, path...)] = true
 	}
 	skipTriggered(object, known)
-	return references(evidence.Scan(object, known), known, owner)
+	refs := references(evidence.Scan(object, known), known, owner)
+	markOwned(refs, object, kind)
+	return refs
 }
 
 // known returns what holds for every object: the policy's imagePaths, and that

@@ -29,6 +29,7 @@ var accessChecks = []check{
 // contentChecks apply once it has given the manifest.
 var contentChecks = []check{
 	platformMissing,
+	systemMissing,
 	platformMismatch,
 	platformInvalid,
 	platformDuplicate,
@@ -44,7 +45,12 @@ var contentChecks = []check{
 }
 
 // releaseChecks look across images, at workloads and operators.
-var releaseChecks = []func(*run, []*subject) []finding{}
+var releaseChecks = []func(*run, []*subject) []finding{
+	unschedulable,
+	unconstrained,
+	olmLabels,
+	olmRelatedImages,
+}
 
 // worthAsking reports whether the registry has anything to add. A name that is
 // already known to be wrong would only give a second finding for one cause.

@@ -15,6 +15,10 @@ type finding struct {
 	report.Finding
 	// advisory caps it at a warning, whatever the policy sets for its check.
 	advisory bool
+	// uses are those that it is about, if it is about an image.
+	uses []*use
+	// ruledBy is the image whose rules apply to a finding that has none of its own.
+	ruledBy string
 }
 
 // finding reports a fault of the image in the given uses, or in all if there are none.
@@ -24,6 +28,7 @@ func (s *subject) finding(check report.Check, p report.Platform, uses []*use, me
 	}
 	return finding{
 		Finding:  report.Finding{Check: check, Image: s.name, Platform: p, Message: message, Remedy: remedy, Origins: origins(uses)},
+		uses:     uses,
 		advisory: !slices.ContainsFunc(uses, func(u *use) bool { return !u.weak() }),
 	}
 }
@@ -38,7 +43,7 @@ func (r *run) settle(findings []finding) []finding {
 	var kept []finding
 	for _, f := range findings {
 		var lapsed time.Time
-		f.Severity, f.Reason, lapsed = r.severity(f.Check, f.Image)
+		f.Severity, f.Reason, lapsed = r.severity(f.Check, cmp.Or(f.Image, f.ruledBy))
 		if f.advisory && f.Severity == report.Error {
 			f.Severity = report.Warning
 		}

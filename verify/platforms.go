@@ -20,6 +20,8 @@ func (r *run) promise(ref discover.Reference) ([]report.Platform, report.Basis) 
 	switch {
 	case len(r.Platforms) > 0:
 		return r.Platforms, report.ByFlag
+	case len(r.cluster.platforms) > 0:
+		return r.cluster.platforms, report.ByNodes
 	case len(r.Policy.Platforms) > 0:
 		return r.Policy.Platforms, report.ByPolicy
 	case ref.Operator != nil && !ref.Operator.Unlabelled:

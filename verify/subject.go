@@ -44,6 +44,8 @@ type use struct {
 	basis    report.Basis
 	// held are those of them that it must run on.
 	held []report.Platform
+	// system is the OS that its workload is for, if none of promised has it.
+	system string
 }
 
 // weak reports whether the use is too uncertain, or too old, to fail a release.
@@ -66,23 +68,28 @@ func byImage(refs []discover.Reference) [][]discover.Reference {
 	return groups
 }
 
+// newSubject returns the subject of references to one image, not yet placed.
+func (r *run) newSubject(group []discover.Reference) *subject {
+	s := &subject{run: r, name: group[0].Image}
+	if !slices.ContainsFunc(group, func(ref discover.Reference) bool { return ref.Err != nil }) {
+		s.ref, _ = imageref.Parse(s.name)
+	}
+	s.rules = r.Policy.For(s.name, r.now)
+	s.visibility = cmp.Or(s.rules.Visibility, r.Visibility, r.Policy.Visibility, report.Public)
+	for _, ref := range group {
+		u := &use{Reference: ref}
+		if u.promised, u.basis = r.promise(ref); len(s.rules.Platforms) > 0 {
+			u.promised, u.basis = s.rules.Platforms, report.ByRule
+		}
+		s.uses = append(s.uses, u)
+	}
+	return s
+}
+
 func (r *run) subjects(refs []discover.Reference) []*subject {
 	var subjects []*subject
 	for _, group := range byImage(refs) {
-		s := &subject{run: r, name: group[0].Image}
-		if !slices.ContainsFunc(group, func(ref discover.Reference) bool { return ref.Err != nil }) {
-			s.ref, _ = imageref.Parse(s.name)
-		}
-		s.rules = r.Policy.For(s.name, r.now)
-		s.visibility = cmp.Or(s.rules.Visibility, r.Visibility, r.Policy.Visibility, report.Public)
-		for _, ref := range group {
-			u := &use{Reference: ref}
-			if u.promised, u.basis = r.promise(ref); len(s.rules.Platforms) > 0 {
-				u.promised, u.basis = s.rules.Platforms, report.ByRule
-			}
-			s.uses = append(s.uses, u)
-		}
-		subjects = append(subjects, s)
+		subjects = append(subjects, r.newSubject(group))
 	}
 	r.place(subjects)
 	for _, s := range subjects {

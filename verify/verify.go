@@ -12,8 +12,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/schedule"
 	"github.com/archcheck/archcheck/internal/sibling"
 	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
@@ -27,6 +30,9 @@ type Options struct {
 	// per-image rules still win.
 	Platforms  []report.Platform
 	Visibility report.Visibility
+	// Nodes are those that workloads must find a place on. Unless Platforms is
+	// set, they also set the required platforms.
+	Nodes []corev1.Node
 	// Deep opens the images, as the policy's deep does.
 	Deep bool
 	// Unreleased holds globs of images that need not be published yet.
@@ -42,6 +48,7 @@ type run struct {
 	Options
 	now      time.Time
 	siblings *sibling.Finder
+	cluster  *cluster
 	signers  map[policy.Signature]*inspect.Signer
 }
 
@@ -49,7 +56,7 @@ func newRun(opts Options) *run {
 	opts.Policy = cmp.Or(opts.Policy, &policy.Policy{})
 	opts.Deep = opts.Deep || opts.Policy.Deep
 	opts.FailOn = cmp.Or(opts.FailOn, report.Error)
-	return &run{Options: opts, now: time.Now(), siblings: &sibling.Finder{Client: opts.Client}}
+	return &run{Options: opts, now: time.Now(), siblings: &sibling.Finder{Client: opts.Client}, cluster: newCluster(schedule.NewNodes(opts.Nodes))}
 }
 
 // Run checks every image in found. What cannot be checked before ctx ends is
@@ -109,7 +116,7 @@ func (r *run) examine(ctx context.Context, s *subject) error {
 }
 
 func (r *run) report(found *discover.Result, subjects []*subject) *report.Report {
-	out := &report.Report{SchemaVersion: report.SchemaVersion, Deep: r.Deep, Notes: found.Notes}
+	out := &report.Report{SchemaVersion: report.SchemaVersion, Deep: r.Deep, Notes: slices.Concat(found.Notes, r.cluster.notes(subjects))}
 	var findings []finding
 	for _, s := range subjects {
 		findings = append(findings, s.check()...)

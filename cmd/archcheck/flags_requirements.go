@@ -1,11 +1,14 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/archcheck/archcheck/internal/cluster"
 	"github.com/archcheck/archcheck/internal/platform"
 	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
@@ -15,6 +18,7 @@ import (
 // requirementFlags say what a release is held to.
 type requirementFlags struct {
 	platforms  []string
+	nodes      string
 	visibility string
 	failOn     string
 	unreleased []string
@@ -23,7 +27,8 @@ type requirementFlags struct {
 
 func (f *requirementFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringArrayVar(&f.platforms, "platforms", nil, "required `PLATFORMS`, comma-separated (default: the policy's, a CSV's labels, or linux/amd64,linux/arm64)")
+	flags.StringArrayVar(&f.platforms, "platforms", nil, "required `PLATFORMS`, comma-separated (default: the nodes', the policy's, a CSV's labels, or linux/amd64,linux/arm64)")
+	flags.StringVar(&f.nodes, "nodes", "", "`FILE` from kubectl get nodes -o yaml: sets the platforms, and its labels, taints and cordons count")
 	flags.StringVar(&f.visibility, "visibility", "", "who must be able to pull: public, private or any (default: the policy's, or public)")
 	flags.BoolVar(&f.deep, "deep", false, "open the images, and check that what they start can run")
 	flags.StringArrayVar(&f.unreleased, "unreleased", nil, "images matching `GLOB` need not be published yet, as in a pull request (repeatable)")
@@ -31,7 +36,7 @@ func (f *requirementFlags) register(cmd *cobra.Command) {
 }
 
 // options returns the flags' part of verify's options.
-func (f *requirementFlags) options() (verify.Options, error) {
+func (f *requirementFlags) options(cmd *cobra.Command, targets []string) (verify.Options, error) {
 	opts := verify.Options{
 		Visibility: report.Visibility(strings.ToLower(f.visibility)), FailOn: report.Severity(strings.ToLower(f.failOn)),
 		Unreleased: f.unreleased, Deep: f.deep,
@@ -40,6 +45,15 @@ func (f *requirementFlags) options() (verify.Options, error) {
 		var err error
 		if opts.Platforms, err = platform.ParseList(strings.Join(f.platforms, ",")); err != nil {
 			return opts, fmt.Errorf("--platforms: %w", err)
+		}
+	}
+	if cmd.Flags().Changed("nodes") {
+		if f.nodes == "-" && slices.Contains(targets, "-") {
+			return opts, errors.New("--nodes and a target cannot both be read from standard input")
+		}
+		var err error
+		if opts.Nodes, err = cluster.ReadNodes(f.nodes, cmd.InOrStdin()); err != nil {
+			return opts, fmt.Errorf("--nodes: %w", err)
 		}
 	}
 	switch opts.Visibility {

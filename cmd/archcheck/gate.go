@@ -42,7 +42,7 @@ type gate struct {
 func (f *gateFlags) open(cmd *cobra.Command, targets []string, timeout time.Duration) (context.Context, *gate, error) {
 	g := &gate{progress: console.NewProgress(cmd.ErrOrStderr())}
 	var err error
-	if g.opts, err = f.requirements.options(); err != nil {
+	if g.opts, err = f.requirements.options(cmd, targets); err != nil {
 		return nil, nil, err
 	}
 	if g.releases, err = f.targets.releases(targets); err != nil {

@@ -48,7 +48,7 @@ func runInit(cmd *cobra.Command, flags gateFlags, targets []string) error {
 			return policyExists(found)
 		}
 	}
-	opts, err := flags.requirements.options()
+	opts, err := flags.requirements.options(cmd, targets)
 	if err != nil {
 		return err
 	}

@@ -111,6 +111,7 @@ Exit codes: 0 passed, 1 findings, 2 bad usage or input, 3 something went uncheck
 		newVerify(),
 		newImages(),
 		newInspect(),
+		newDiagnose(),
 		newAssemble(),
 		newRetag(),
 		newFix(),

@@ -30,10 +30,10 @@ metadata: {name: a, labels: {beta.kubernetes.io/arch: arm64, gpu: true}}
 kind: Node
 metadata: {name: b}
 status: {nodeInfo: {architecture: amd64, operatingSystem: windows}}`, "linux/arm64, windows/amd64"},
-		{"nothing", "", "-: holds no Node"},
+		{"nothing", "", "<stdin>: holds no Node"},
 		{"kubectl's table", "NAME   STATUS\nsolo   Ready\n", "holds no Node"},
 		{"another group's Node", `{"apiVersion": "longhorn.io/v1beta2", "kind": "Node", ` + arm + `}`, "holds no Node"},
-		{"no architecture", "\nkind: Node\nmetadata: {name: a}", "-:2: the Node a has neither"},
+		{"no architecture", "\nkind: Node\nmetadata: {name: a}", "<stdin>:2: the Node a has neither"},
 		{"no name", "kind: Node", "has no metadata.name"},
 		{"a misspelt effect", `{"kind": "Node", ` + arm + `, "spec": {"taints": [{"key": "a", "effect": "noschedule"}]}}`, "needs a key, and the effect"},
 		{"taints as a map", `{"kind": "Node", ` + arm + `, "spec": {"taints": {"key": "a"}}}`, "is not a list"},
@@ -88,7 +88,7 @@ func TestReadDump(t *testing.T) {
 	if err != nil || len(snapshot.Pods) != 1 || snapshot.Pods[0].Origin.Line != 8 || snapshot.Pods[0].Lines["c"] != 13 {
 		t.Errorf("a pod given twice: got %+v and %v", snapshot, err)
 	}
-	if _, err = ReadDump([]string{"-"}, strings.NewReader(pod+"status: Running")); err == nil || !strings.Contains(err.Error(), "-:1: the Pod p is not valid") {
+	if _, err = ReadDump([]string{"-"}, strings.NewReader(pod+"status: Running")); err == nil || !strings.Contains(err.Error(), "<stdin>:1: the Pod p is not valid") {
 		t.Errorf("a broken pod: got %v", err)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/owner"
 	"github.com/archcheck/archcheck/internal/schedule"
 	"github.com/archcheck/archcheck/report"
 )
@@ -62,7 +63,7 @@ func ReadDump(paths []string, stdin io.Reader) (*Snapshot, error) {
 	}
 	for i := range d.Pods {
 		pod := &d.Pods[i]
-		pod.Origin.Kind, pod.Origin.Name = d.owners.of(pod.Object)
+		pod.Origin.Kind, pod.Origin.Name = d.owners.Of("Pod", &pod.Object.ObjectMeta)
 	}
 	return &d.Snapshot, nil
 }
@@ -71,18 +72,19 @@ type dump struct {
 	Snapshot
 	nodesOnly bool
 	file      string
-	owners    owners
+	owners    owner.Index
 	nodeAt    map[string]int
 	podAt     map[string]int
 }
 
 func (d *dump) read(path string, stdin io.Reader) error {
 	if d.owners == nil {
-		d.owners, d.nodeAt, d.podAt = owners{}, map[string]int{}, map[string]int{}
+		d.owners, d.nodeAt, d.podAt = owner.Index{}, map[string]int{}, map[string]int{}
 	}
 	var data []byte
 	var err error
 	if d.file = shown(path); path == "-" {
+		d.file = "<stdin>"
 		data, err = document.Read(d.file, stdin)
 	} else {
 		data, err = document.ReadFile(path)
@@ -134,7 +136,7 @@ func (d *dump) add(object *yaml.Node, listKind string) error {
 	case kind == "Pod" && core:
 		err = d.addPod(object)
 	default:
-		d.owners.add(kind, document.Get(object, "metadata"))
+		d.owners.Add(kind, document.Get(object, "metadata"))
 	}
 	if err != nil {
 		return &document.Error{File: d.file, Line: object.Line, Err: err}

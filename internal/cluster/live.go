@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/owner"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -121,7 +122,7 @@ func (c *Client) Read(ctx context.Context) (*Snapshot, error) {
 	snapshot := &Snapshot{}
 	for i := range pods {
 		origin := report.Origin{Namespace: pods[i].Namespace}
-		origin.Kind, origin.Name = owners(nil).of(&pods[i])
+		origin.Kind, origin.Name = owner.Index(nil).Of("Pod", &pods[i].ObjectMeta)
 		snapshot.Pods = append(snapshot.Pods, Pod{Object: &pods[i], Origin: origin})
 	}
 	snapshot.Nodes, fault = list(ctx, c, "nodes", func(node *corev1.Node) { node.ManagedFields, node.Status.Images = nil, nil })

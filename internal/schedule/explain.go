@@ -231,7 +231,7 @@ func (o obstacle) String() string {
 // remedy lists the steps that remove the obstacles between a pod and a node.
 func remedy(n *Node, list []obstacle) string {
 	var steps, tolerations, untaint, labels []string
-	name := quote(n.Name)
+	name := Quote(n.Name)
 	for _, o := range list {
 		switch {
 		case o.taint != nil && cordon.MatchTaint(o.taint):
@@ -240,7 +240,7 @@ func remedy(n *Node, list []obstacle) string {
 			steps = append(steps, fmt.Sprintf("The taint %s reports the node's condition, and goes when that is mended. See:\n  kubectl describe node %s", o.taint.Key, name))
 		case o.taint != nil:
 			tolerations = append(tolerations, toleration(o.taint))
-			untaint = append(untaint, quote(o.taint.Key+":"+string(o.taint.Effect)+"-"))
+			untaint = append(untaint, Quote(o.taint.Key+":"+string(o.taint.Effect)+"-"))
 		case o.label != "":
 			labels = append(labels, o.label)
 		default:
@@ -274,8 +274,8 @@ func toleration(t *corev1.Taint) string {
 	return fmt.Sprintf("  - {key: %q, %s, effect: %s}", t.Key, match, t.Effect)
 }
 
-// quote makes a word from a file safe to paste into a shell.
-func quote(word string) string {
+// Quote makes a word from a file safe to paste into a shell.
+func Quote(word string) string {
 	if word != "" && strings.Trim(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:") == "" {
 		return word
 	}

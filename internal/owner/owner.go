@@ -1,4 +1,5 @@
-package cluster
+// Package owner traces a pod to the object that its user wrote.
+package owner
 
 import (
 	"regexp"
@@ -7,7 +8,6 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/archcheck/archcheck/internal/document"
@@ -15,11 +15,13 @@ import (
 
 type objectKey struct{ kind, namespace, name string }
 
-// owners gives the owner of each object in a dump that stands between a pod
-// and what its user wrote. It is nil for one that has no owner.
-type owners map[objectKey]*metav1.OwnerReference
+// Index gives the owner of each object in a dump that stands between a pod
+// and what its user wrote. It is nil for one that has no owner. A nil Index
+// knows no object.
+type Index map[objectKey]*metav1.OwnerReference
 
-func (o owners) add(kind string, metadata *yaml.Node) {
+// Add records an object, if it is of a kind that stands between.
+func (o Index) Add(kind string, metadata *yaml.Node) {
 	if kind != "ReplicaSet" && kind != "ReplicationController" && kind != "Job" {
 		return
 	}
@@ -45,27 +47,28 @@ func controller(references []metav1.OwnerReference) *metav1.OwnerReference {
 // whose alphabet has no vowels.
 var templateHash = regexp.MustCompile(`^[bcdfghjklmnpqrstvwxz2456789]{6,10}$`)
 
-// of returns the object that a user would edit to change the pod. Where the
-// pod's ReplicaSet or Job is not at hand, its name tells what made it.
-func (o owners) of(pod *corev1.Pod) (kind, name string) {
-	owner := controller(pod.OwnerReferences)
+// Of returns the object that a user would edit to change the given one, which
+// may be that itself. Where a pod's ReplicaSet or Job is not at hand, its name
+// tells what made it.
+func (o Index) Of(kind string, object *metav1.ObjectMeta) (ownerKind, ownerName string) {
+	owner := controller(object.OwnerReferences)
 	if owner == nil || owner.Kind == "Node" { // a static pod is edited as a file
-		return "Pod", pod.Name
+		return kind, object.Name
 	}
-	if next, known := o[objectKey{owner.Kind, pod.Namespace, owner.Name}]; next != nil {
+	if next, known := o[objectKey{owner.Kind, object.Namespace, owner.Name}]; next != nil {
 		return next.Kind, next.Name
 	} else if known {
 		return owner.Kind, owner.Name
 	}
 	cut := strings.LastIndex(owner.Name, "-")
 	stem, suffix := owner.Name[:max(cut, 0)], owner.Name[cut+1:]
-	switch hash := pod.Labels["pod-template-hash"]; {
+	switch hash := object.Labels["pod-template-hash"]; {
 	case stem == "" || suffix == "":
-	case owner.Kind == "ReplicaSet" && suffix == pod.Labels["rollouts-pod-template-hash"]:
+	case owner.Kind == "ReplicaSet" && suffix == object.Labels["rollouts-pod-template-hash"]:
 		return "Rollout", stem
 	case owner.Kind == "ReplicaSet" && (suffix == hash || hash == "" && templateHash.MatchString(suffix)):
 		return "Deployment", stem
-	case owner.Kind == "Job" && scheduledNear(suffix, pod.CreationTimestamp.Time):
+	case owner.Kind == "Job" && scheduledNear(suffix, object.CreationTimestamp.Time):
 		return "CronJob", stem
 	}
 	return owner.Kind, owner.Name

@@ -1,0 +1,63 @@
+package discover
+
+import (
+	"maps"
+
+	"go.yaml.in/yaml/v3"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/owner"
+)
+
+// markOwned records what an object from a cluster says about its workload,
+// beyond the pod spec.
+func markOwned(refs []Reference, object *yaml.Node, kind string) {
+	metadata := document.Get(object, "metadata")
+	var meta metav1.ObjectMeta
+	if document.Get(metadata, "ownerReferences") != nil {
+		decodeFields(fieldsOf(metadata), &meta)
+	}
+	for _, ref := range refs {
+		w := ref.Workload
+		if w == nil {
+			continue
+		}
+		// What a user wrote keeps its own kind, even if an operator owns it.
+		if len(meta.OwnerReferences) > 0 && (kind == "Pod" || kind == "ReplicaSet" || kind == "Job") {
+			w.OwnerKind, w.OwnerName = owner.Index(nil).Of(kind, &meta)
+		}
+		w.Live = kind == "Pod" && (len(meta.OwnerReferences) > 0 || document.String(metadata, "uid")+document.String(object, "status", "phase") != "")
+	}
+}
+
+// runtimeClasses holds the selector and tolerations of each RuntimeClass that
+// the targets define.
+type runtimeClasses map[string]corev1.PodSpec
+
+func (c *runtimeClasses) add(object *yaml.Node) {
+	var scheduling corev1.PodSpec // which has its two fields under the same names
+	decodeFields(fieldsOf(document.Get(object, "scheduling")), &scheduling)
+	if *c == nil {
+		*c = runtimeClasses{}
+	}
+	(*c)[document.String(object, "metadata", "name")] = scheduling
+}
+
+// apply merges each class into the pods that name it, as admission does, and
+// takes the name away.
+func (c runtimeClasses) apply(refs []Reference) {
+	for _, ref := range refs {
+		if ref.Workload == nil || ref.Workload.Pod.RuntimeClassName == nil {
+			continue
+		}
+		pod := &ref.Workload.Pod
+		if class, ok := c[*pod.RuntimeClassName]; ok {
+			selector := map[string]string{}
+			maps.Copy(selector, class.NodeSelector)
+			maps.Copy(selector, pod.NodeSelector)
+			pod.NodeSelector, pod.Tolerations, pod.RuntimeClassName = selector, append(pod.Tolerations, class.Tolerations...), nil
+		}
+	}
+}

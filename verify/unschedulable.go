@@ -1,0 +1,140 @@
+package verify
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/archcheck/archcheck/internal/platform"
+	"github.com/archcheck/archcheck/internal/schedule"
+	"github.com/archcheck/archcheck/report"
+)
+
+func unschedulable(r *run, subjects []*subject) []finding {
+	all := r.workloads(subjects)
+	systems := map[string]bool{} // those that some workload is written for, and runs on
+	daemons := map[string][]*workload{}
+	for _, w := range all {
+		for _, p := range w.pulls {
+			for _, held := range p.held {
+				systems[platform.OS(held)] = true
+			}
+			if w.daemon() && p.regular() {
+				daemons[p.subject.ref.Repository()] = append(daemons[p.subject.ref.Repository()], w)
+			}
+		}
+	}
+	var findings []finding
+	for _, w := range all {
+		var siblings []*workload
+		if w.daemon() {
+			siblings = daemons[w.mainRepository()]
+		}
+		found := w.shutOut(siblings, systems)
+		if len(found) == 0 && len(r.cluster.nodes) > 0 {
+			found = w.homeless(siblings)
+		}
+		for _, f := range found {
+			// A DaemonSet leaves no pod Pending: it merely skips the nodes.
+			f.advisory = f.advisory || w.daemon()
+			findings = append(findings, f)
+		}
+	}
+	return merged(findings)
+}
+
+// shutOut reports each platform that is required of the workload's images, and
+// on which it has no node.
+func (w *workload) shutOut(siblings []*workload, systems map[string]bool) []finding {
+	var findings []finding
+	for _, p := range w.wanted() {
+		if w.lands(p) && !w.doubtful || slices.ContainsFunc(siblings, func(s *workload) bool { return s != w && s.lands(p) }) {
+			continue
+		}
+		const meant = "\nIf that is meant, narrow the `platforms` of its images in the policy."
+		if !w.pod.Admits(p) {
+			// A release for two systems has parts for each, and no part for both.
+			if os, own := platform.OS(p), w.pod.Systems(); !systems[os] || len(own) == 0 || slices.Contains(own, os) {
+				refusal := w.pod.ExplainPlatform(p)
+				findings = append(findings, w.finding(report.Unschedulable, p, fmt.Sprintf("%s cannot be scheduled on %s: %s", w, p, refusal.Reason), refusal.Remedy+meant))
+			}
+			continue
+		}
+		nodes := slices.DeleteFunc(slices.Clone(w.cluster.nodes), func(n *schedule.Node) bool { return !schedule.Alike(n.Platform, p) })
+		if len(nodes) > 0 {
+			findings = append(findings, w.refusedBy(nodes, p, fmt.Sprintf("%s cannot be scheduled on %s", w, p)))
+		}
+	}
+	return findings
+}
+
+// homeless reports a workload that none of the nodes accepts.
+func (w *workload) homeless(siblings []*workload) []finding {
+	if len(w.reach) > 0 && !w.doubtful {
+		return nil
+	}
+	if w.daemon() {
+		served := func(p report.Platform) bool {
+			return slices.ContainsFunc(siblings, func(s *workload) bool { return slices.Contains(s.reach, p) })
+		}
+		neglected := func(p report.Platform) bool { return w.pod.Admits(p) && !served(p) }
+		if w.otherSystem(w.cluster.platforms) != "" ||
+			slices.ContainsFunc(w.cluster.platforms, served) && !slices.ContainsFunc(w.cluster.platforms, neglected) {
+			return nil
+		}
+	}
+	return []finding{w.refusedBy(w.cluster.nodes, "", fmt.Sprintf("no node accepts %s", w))}
+}
+
+func (w *workload) refusedBy(nodes []*schedule.Node, p report.Platform, lead string) finding {
+	refusal := w.pod.Explain(nodes)
+	f := w.finding(report.Unschedulable, p, lead+": "+refusal.Reason, refusal.Remedy)
+	if by := w.unfinished(); by != "" && len(w.pod.Tolerant().Fits(nodes)) > 0 {
+		f.Message, f.advisory = f.Message+" (unless "+by+" adds a toleration)", true
+	}
+	return f
+}
+
+// wanted returns the platforms on which the workload must have a node: those
+// required of all its images, and those of an image that would be left none.
+// Nodes alone ask for no platform in particular.
+func (w *workload) wanted() []report.Platform {
+	pulls := slices.DeleteFunc(slices.Clone(w.pulls), func(p pull) bool { return p.system != "" })
+	wanted := common(pulls)
+	for _, p := range pulls {
+		if len(wanted) == 0 && len(p.held) == 0 {
+			wanted = p.promised
+		}
+	}
+	if !slices.ContainsFunc(pulls, func(p pull) bool { return p.basis != report.ByNodes }) {
+		return nil
+	}
+	return wanted
+}
+
+// common returns the platforms that are required of every one of some images.
+func common(pulls []pull) []report.Platform {
+	if len(pulls) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(pulls[0].promised), func(target report.Platform) bool {
+		return slices.ContainsFunc(pulls, func(p pull) bool { return !anyAlike(p.promised, target) })
+	})
+}
+
+// regular reports whether the image is that of a container, and no init container.
+func (p pull) regular() bool {
+	return slices.ContainsFunc(p.Workload.Pod.Containers, func(c corev1.Container) bool { return c.Image == p.Origin.Written })
+}
+
+// mainRepository returns the repository of the first container's image. Sharing
+// only a sidecar does not make two DaemonSets siblings.
+func (w *workload) mainRepository() string {
+	for _, p := range w.pulls {
+		if len(w.Pod.Containers) > 0 && w.Pod.Containers[0].Image == p.Origin.Written {
+			return p.subject.ref.Repository()
+		}
+	}
+	return ""
+}
