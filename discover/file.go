@@ -114,23 +114,18 @@ func (f *finder) manifests(name string, text []byte, docs []*yaml.Node) error {
 			f.add(name, f.object(doc)...)
 		}
 	}
-	locate(f.result.References[start:], text)
+	if refs := f.result.References[start:]; len(refs) > 0 {
+		locate(refs, bytes.Split(text, []byte("\n")))
+	}
 	return nil
 }
 
 // locate moves references that are inside a folded or quoted scalar of several
 // lines from its first line to their own. It returns refs.
-func locate(refs []Reference, text []byte) []Reference {
-	var lines [][]byte
+func locate(refs []Reference, lines [][]byte) []Reference {
 	for i := range refs {
 		origin := &refs[i].Origin
-		if origin.Line < 1 || origin.Written == "" {
-			continue
-		}
-		if lines == nil {
-			lines = bytes.Split(text, []byte("\n"))
-		}
-		if origin.Line > len(lines) {
+		if origin.Line < 1 || origin.Line > len(lines) || origin.Written == "" {
 			continue
 		}
 		first := lines[origin.Line-1]

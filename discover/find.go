@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -141,26 +143,25 @@ func (f *finder) image(target string, statErr error) error {
 }
 
 func looksLikePath(word string) bool {
-	if word == "" || strings.ContainsAny(word[:1], "./~") || strings.HasSuffix(word, "/") || strings.ContainsAny(word, `\*`) {
-		return true
-	}
 	first, _, nested := strings.Cut(word, "/")
-	if !nested {
-		first, _, _ = strings.Cut(word, ":") // deploy.yaml:12
-		word = first
-	} else if len(first) == 2 && first[1] == ':' {
-		return true // C:/charts
+	file := word
+	if !imageref.HasRegistry(word) {
+		file, _, _ = strings.Cut(word, ":") // deploy.yaml:12
 	}
-	if slices.Contains(fileTypes, strings.ToLower(path.Ext(word))) {
+	switch {
+	case word == "", strings.ContainsAny(word[:1], "./~"), strings.HasSuffix(word, "/"), strings.ContainsAny(word, `\*`),
+		nested && len(first) == 2 && first[1] == ':', // C:/charts
+		slices.Contains(fileTypes, strings.ToLower(path.Ext(file))):
 		return true
-	}
-	if !nested || imageref.HasVersion(word) {
+	case !nested || imageref.HasVersion(word):
 		return false
 	}
-	// Untagged, only the dot in v1.2/chart or app.old/chart speaks for an image.
+	// Untagged, only a dot speaks for an image, and v1.2/chart has one too.
 	_, err := os.Stat(first)
-	return err == nil || strings.Trim(path.Ext(first), ".0123456789") == "" && first != "localhost" && !strings.Contains(first, ":") && strings.Count(first, ".") != 3
+	return err == nil || versionFolder.MatchString(first) && net.ParseIP(first) == nil
 }
+
+var versionFolder = regexp.MustCompile(`^[^:]*\.\d+$`)
 
 // newReference parses the text that origin says is written.
 func newReference(origin report.Origin) Reference {

@@ -1,6 +1,7 @@
 package discover
 
 import (
+	"bytes"
 	"errors"
 	"path/filepath"
 
@@ -17,7 +18,7 @@ func (f *finder) kustomization(k *kustomize.Kustomization) (map[string]*kustomiz
 	if err != nil {
 		return nil, f.kustomizeError(err)
 	}
-	t := overlay{finder: f, build: build, sources: map[string]sources{}}
+	t := overlay{finder: f, build: build, sources: map[string]sources{}, lines: map[string][][]byte{}}
 	for _, resource := range build.Resources {
 		refs := f.object(resource.Doc)
 		if len(refs) > 0 {
@@ -51,6 +52,7 @@ type overlay struct {
 	*finder
 	build   *kustomize.Build
 	sources map[string]sources
+	lines   map[string][][]byte
 }
 
 // sources are a file's objects, by kind and name, and by kind alone.
@@ -68,7 +70,7 @@ func (t *overlay) source(resource kustomize.Resource) *yaml.Node {
 				}
 			})
 		}
-		t.sources[resource.File] = objects
+		t.sources[resource.File], t.lines[resource.File] = objects, bytes.Split(file.Text, []byte("\n"))
 	}
 	kind := document.String(resource.Doc, "kind")
 	if only := objects[[2]string{kind}]; len(only) == 1 {
@@ -94,7 +96,7 @@ func (t *overlay) trace(resource kustomize.Resource, refs []Reference) {
 	slots := map[[2]string][]Reference{}
 	podLines, operatorLine := map[int]bool{}, 0
 	if source := t.source(resource); source != nil {
-		for _, ref := range locate(t.object(source), t.build.Files[resource.File].Text) {
+		for _, ref := range locate(t.object(source), t.lines[resource.File]) {
 			slot := [2]string{ref.Origin.Container, ref.Origin.Field}
 			slots[slot] = append(slots[slot], ref)
 			if ref.Workload != nil {

@@ -140,6 +140,8 @@ func weighUnnamed(host, rest, tag string) weight {
 		return none
 	case registry, version && strings.Contains(rest, "/"), strings.Contains(host, ":") && isDigit(tag[len(tag)-1]):
 		return strong
+	case strings.Contains(host, ":") && !strings.HasSuffix(host, ":5000") && tag != "latest":
+		return none // an address with a path
 	case version, strings.Contains(rest, "/"):
 		return weak
 	}
