@@ -20,7 +20,7 @@ const (
 	maxSteps        = 1_000_000
 	stepsPerFile    = 1_000
 	stepsPerTpl     = 10
-	maxStackFrames  = 10_000 // some 500 nested includes
+	maxStackFrames  = 6_500 // some 500 nested includes
 	maxSequence     = 1_000_000
 	maxRenderMemory = 128 << 20 // besides what the templates' own text takes
 	maxRenderTime   = time.Minute
@@ -133,7 +133,7 @@ func (g *guard) step(id int) (string, error) {
 		g.stopped = g.alarm.Err()
 	case g.steps > g.allowed:
 		return "", g.stop("the templates loop or call each other more than the limit of %d times", g.allowed)
-	case g.calls%256 == 0 && runtime.Callers(maxStackFrames, make([]uintptr, 1)) > 0:
+	case g.calls%64 == 0 && runtime.Callers(maxStackFrames, make([]uintptr, 1)) > 0:
 		return "", g.stop("the template is recursive: its calls nest deeper than the limit of about 500 levels")
 	}
 	return "", g.stopped

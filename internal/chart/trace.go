@@ -139,7 +139,7 @@ func (q *question) addSettings(t *tracer, traced *lined, start, end int) {
 		text := traced.text[at.start:at.end]
 		if verb := badVerb.FindStringSubmatch(q.Origin.Written); verb != nil && verb[1] == s.read {
 			q.Retyped = &Retyped{s.Setting, s.written, verb[0]}
-		} else if text != "" && s.read != s.written && !strings.Contains(text, s.written) {
+		} else if text != "" && s.read != s.written && !strings.Contains(text, s.written) && !strings.HasPrefix(traced.text[at.start:], s.written) {
 			q.Retyped = &Retyped{s.Setting, s.written, text}
 		}
 	}
