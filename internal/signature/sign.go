@@ -51,6 +51,8 @@ func (s *Signer) Sign(ctx context.Context, transport http.RoundTripper, image im
 			return err
 		}
 		inTag, inBundle := s.forms(ctx, found, store.image)
+		// No one can write over an entry of the referrers API, but its listing may lag.
+		inBundle = inBundle || attempt > 0 && store.hasAPI.Load()
 		switch {
 		case inTag && inBundle, attempt == 0 && suffices(found, inTag, inBundle):
 			return nil

@@ -107,6 +107,18 @@ func TestSignOutlastsARacingSigner(t *testing.T) {
 	}
 }
 
+func TestSignDoesNotWaitForAListing(t *testing.T) {
+	l := newLab(t, testregistry.Options{Referrers: true})
+	image := l.image()
+	l.reg.SetFault(testregistry.Fail("referrers", 0, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", v1.MediaTypeImageIndex+"; charset=utf-8")
+		_, _ = w.Write([]byte(`{"manifests": []}`))
+	})))
+	if _, err := l.sign(image); err != nil || len(l.repo.Referrers(image.Digest)) != 1 {
+		t.Errorf("got %v and the referrers %v", err, l.repo.Referrers(image.Digest))
+	}
+}
+
 func TestUnusableFiles(t *testing.T) {
 	l := newLab(t, testregistry.Options{})
 	public, private, junk := l.byKey.Key, l.file(l.key.PrivatePEM("secret")), l.file([]byte("hello"))

@@ -55,7 +55,7 @@ func (a *attached) add(more attached) {
 }
 
 // Signed reports whether the image, named by its digest, has a signature by
-// anyone in either form. One that is damaged counts, and an attestation does not.
+// anyone. One that cannot be read counts, Notation's too, and an attestation does not.
 func Signed(ctx context.Context, transport http.RoundTripper, image imageref.Ref) (bool, error) {
 	found, err := find(ctx, transport, image)
 	if len(found.signatures)+len(found.damaged) > 0 {

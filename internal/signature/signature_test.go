@@ -205,8 +205,11 @@ func TestWhatIsNoSignature(t *testing.T) {
 	lost := l.image(signing{Key: l.key})
 	l.repo.Delete(l.repo.Read(legacyTag(l.repo.Read(lost.Digest).Descriptor.Digest)).Layers[0])
 	l.expect("a lost payload", Damaged, l.byKey, lost)
-	if !l.signed(lost) {
-		t.Error("a damaged signature does not count as signed")
+	notarised := l.image()
+	l.repo.Referrer(l.repo.Read(notarised.Digest).Descriptor, notationArtifact, []byte("{}"))
+	l.expect("Notation", Damaged, l.byKey, notarised)
+	if !l.signed(lost) || !l.signed(notarised) {
+		t.Error("a signature that cannot be read does not count as signed")
 	}
 }
 

@@ -9,8 +9,10 @@ import (
 	"net/http"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
@@ -32,7 +34,8 @@ const (
 	maxSize = 4 << 20
 
 	// legacyArtifact is what cosign 2 calls a .sig manifest that it attaches as a referrer.
-	legacyArtifact = "application/vnd.dev.cosign.artifact.sig.v1+json"
+	legacyArtifact   = "application/vnd.dev.cosign.artifact.sig.v1+json"
+	notationArtifact = "application/vnd.cncf.notary.signature"
 )
 
 // store is a repository that may hold the signatures of one image.
@@ -41,6 +44,8 @@ type store struct {
 	image digest.Digest
 	// blobs is shared because every signer of an image signs the same payload.
 	blobs memo.Map[digest.Digest, []byte]
+	// hasAPI is set once the registry has answered on the referrers API.
+	hasAPI atomic.Bool
 }
 
 func openStore(transport http.RoundTripper, image imageref.Ref) (*store, error) {
@@ -48,16 +53,21 @@ func openStore(transport http.RoundTripper, image imageref.Ref) (*store, error) 
 	if err != nil {
 		return nil, fmt.Errorf("signatures belong to a digest, and %s has none", image)
 	}
-	return &store{image: d, repo: &remote.Repository{
-		Client:               client{transport},
+	s := &store{image: d}
+	s.repo = &remote.Repository{
+		Client:               client{transport, &s.hasAPI},
 		Reference:            orasregistry.Reference{Registry: image.Registry, Repository: image.Path},
 		SkipReferrersGC:      true, // or the index that a new one replaces is deleted
 		ReferrerListMaxPages: maxAttached,
-	}}, nil
+	}
+	return s, nil
 }
 
 // client sends oras's requests, and brings the answers into the form that oras knows.
-type client struct{ transport http.RoundTripper }
+type client struct {
+	transport http.RoundTripper
+	hasAPI    *atomic.Bool
+}
 
 func (c client) Do(req *http.Request) (*http.Response, error) {
 	resp, err := c.transport.RoundTrip(req)
@@ -77,6 +87,7 @@ func (c client) Do(req *http.Request) (*http.Response, error) {
 	case http.StatusOK:
 		mediaType, _, _ := strings.Cut(resp.Header.Get("Content-Type"), ";")
 		resp.Header.Set("Content-Type", mediaType)
+		c.hasAPI.Store(mediaType == v1.MediaTypeImageIndex)
 	case http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotAcceptable, http.StatusNotImplemented:
 		// All of these are ways of having no referrers API.
 		_ = resp.Body.Close()
@@ -132,6 +143,9 @@ func (s *store) tagged(ctx context.Context) (attached, error) {
 	if manifest == nil {
 		return attached{}, err
 	}
+	if manifest.Config.Digest == "" {
+		return attached{damaged: []string{"its tag holds no image manifest"}}, nil
+	}
 	return gather(manifest.Layers, func(layer v1.Descriptor) (attached, error) { return s.layer(ctx, layer) })
 }
 
@@ -140,8 +154,7 @@ func (s *store) referred(ctx context.Context) (attached, error) {
 	var referrers []v1.Descriptor
 	listErr := s.repo.Referrers(ctx, v1.Descriptor{Digest: s.image}, "", func(page []v1.Descriptor) error {
 		for _, referrer := range page {
-			// Some clients and registries list the config's type, or none, as the artifact's.
-			if kind := referrer.ArtifactType; isBundle(kind) || kind == legacyArtifact || kind == v1.MediaTypeEmptyJSON || kind == "" {
+			if maySign(referrer.ArtifactType) {
 				referrers = append(referrers, referrer)
 			}
 		}
@@ -152,6 +165,12 @@ func (s *store) referred(ctx context.Context) (attached, error) {
 	})
 	found, err := gather(referrers, func(referrer v1.Descriptor) (attached, error) { return s.referrer(ctx, referrer) })
 	return found, cmp.Or(listErr, err)
+}
+
+// maySign reports whether a referrer that is listed with this type may be a
+// signature. Some clients and registries list its config's type, or none.
+func maySign(artifactType string) bool {
+	return isBundle(artifactType) || slices.Contains([]string{legacyArtifact, notationArtifact, v1.MediaTypeEmptyJSON, ""}, artifactType)
 }
 
 func (s *store) referrer(ctx context.Context, referrer v1.Descriptor) (attached, error) {
@@ -169,6 +188,9 @@ func (s *store) referrer(ctx context.Context, referrer v1.Descriptor) (attached,
 	}
 	if labelledAttestation(manifest.Annotations) {
 		return attestation, nil
+	}
+	if cmp.Or(manifest.ArtifactType, manifest.Config.MediaType) == notationArtifact {
+		return attached{damaged: []string{"it is Notation's, and only cosign's can be verified"}}, nil
 	}
 	return gather(manifest.Layers, func(layer v1.Descriptor) (attached, error) {
 		if !isBundle(layer.MediaType) && layer.MediaType != types.SimpleSigningMediaType {
