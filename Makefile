@@ -25,4 +25,4 @@ demo: build
 	@go run ./internal/demo bin/archcheck testdata/demo
 
 clean:
-	rm -rf bin dist
+	rm -rf bin build dist
