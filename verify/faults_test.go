@@ -1,0 +1,191 @@
+package verify_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/archcheck/archcheck/discover"
+	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/testregistry"
+	"github.com/archcheck/archcheck/report"
+	"github.com/archcheck/archcheck/verify"
+)
+
+// releases publishes an image with each defect, and "" a sound one.
+var releases = map[report.Check]func(*testregistry.Repo){
+	"":                     func(r *testregistry.Repo) { r.Release("1") },
+	report.NotFound:        func(r *testregistry.Repo) { r.Release("2") },
+	report.NotPublic:       func(r *testregistry.Repo) { r.Private().Release("1") },
+	report.PlatformMissing: func(r *testregistry.Repo) { r.Image(testregistry.Image{Tag: "1", Platform: "linux/arm64"}) },
+	report.ManifestMissing: func(r *testregistry.Repo) {
+		r.Release("1")
+		r.Delete(r.Read("1").Manifests[1])
+	},
+	report.PlatformMismatch: func(r *testregistry.Repo) {
+		amd64 := r.Image(testregistry.Image{Platform: "linux/amd64"})
+		r.Index(testregistry.Index{Tag: "1", Entries: []testregistry.Descriptor{amd64, testregistry.WithPlatform(amd64, "linux/arm64")}})
+	},
+}
+
+// faultsOf returns the ways in which reg can misbehave.
+func faultsOf(reg *testregistry.Registry) []http.Handler {
+	page := func(status int) http.HandlerFunc {
+		return func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "text/html")
+			w.WriteHeader(status)
+			_, _ = io.WriteString(w, "<html>Blocked</html>")
+		}
+	}
+	spoil := func(change func([]byte) []byte) http.HandlerFunc {
+		return func(w http.ResponseWriter, req *http.Request) {
+			whole := httptest.NewRecorder()
+			reg.Serve(whole, req)
+			maps.Copy(w.Header(), whole.Header())
+			w.WriteHeader(whole.Code)
+			_, _ = w.Write(change(whole.Body.Bytes()))
+		}
+	}
+	return []http.Handler{
+		testregistry.Drop, testregistry.Status(500), testregistry.Status(503), testregistry.Status(429),
+		testregistry.Status(429, "Retry-After: 1"), testregistry.Status(429, "Retry-After: 900"),
+		page(200), page(403), page(404), page(502),
+		spoil(func(body []byte) []byte { return body[:len(body)/2] }),
+		spoil(func(body []byte) []byte { return []byte(strings.ReplaceAll(string(body), "arm64", "amd64")) }),
+		testregistry.Stall,
+	}
+}
+
+// schedule is a registry that misbehaves as its seed says, and what is true of its images.
+type schedule struct {
+	reg   *testregistry.Registry
+	truth map[string]report.Check
+}
+
+func newSchedule(t *testing.T, seed uint64) schedule {
+	dice := rand.New(rand.NewPCG(seed, 0))
+	auth := []testregistry.Auth{testregistry.Hub, testregistry.GHCR}[dice.IntN(2)]
+	s := schedule{testregistry.New(t, testregistry.Options{Auth: auth, FirstScopeOnly: dice.IntN(4) == 0}), map[string]report.Check{}}
+	defects := slices.Sorted(maps.Keys(releases))
+	for i := range 3 {
+		// The first image of every other schedule is broken.
+		var defect report.Check
+		if i == 0 && seed%2 == 1 {
+			defect = defects[1+dice.IntN(len(defects)-1)]
+		}
+		repo := s.reg.Repo(fmt.Sprint("acme/s", i))
+		releases[defect](repo)
+		s.truth[repo.Ref("1")] = defect
+	}
+	faults := faultsOf(s.reg)
+	dice.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+	faults = faults[:1+dice.IntN(3)]
+	rate := []float64{0.1, 0.2, 0.4, 1}[dice.IntN(4)]
+	kind := []string{"", "", "token", "manifests", "blobs"}[dice.IntN(5)]
+	expiry := dice.IntN(30)
+	var mu sync.Mutex
+	s.reg.SetFault(func(req testregistry.Request) http.Handler {
+		mu.Lock()
+		defer mu.Unlock()
+		if expiry--; expiry == 0 {
+			s.reg.ExpireTokens()
+		}
+		if kind != "" && req.Kind != kind || dice.Float64() >= rate {
+			return nil
+		}
+		return faults[dice.IntN(len(faults))]
+	})
+	return s
+}
+
+// run returns the verdict, or an error if any finding, or the lack of one, is untrue.
+func (s schedule) run(ctx context.Context, cacheDir string) (report.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	client, err := inspect.NewClient(inspect.Options{CacheDir: cacheDir})
+	if err != nil {
+		return "", err
+	}
+	defer client.Close()
+	found := &discover.Result{}
+	for name := range s.truth {
+		found.References = append(found.References, discover.Reference{Image: name, Origin: report.Origin{Written: name, Via: report.Declared}})
+	}
+	got, err := verify.Run(ctx, found, verify.Options{Client: client})
+	if err != nil {
+		return "", err
+	}
+	for name, defect := range s.truth {
+		reported := false
+		for _, f := range got.Findings {
+			if f.Image == name && f.Check != defect && f.Check != report.Unreachable {
+				return "", fmt.Errorf("false alarm on %s: %s: %s", name, f.Check, f.Message)
+			}
+			reported = reported || f.Image == name
+		}
+		if defect != "" && (!reported || got.Result == report.Pass) {
+			return "", fmt.Errorf("%s passed in spite of %s", name, defect)
+		}
+	}
+	return got.Result, nil
+}
+
+// TestFaultSchedules shows that whatever a registry does, a run ends in the right
+// verdict or in none. `make race` runs it under the race detector.
+func TestFaultSchedules(t *testing.T) {
+	const count = 200
+	home := t.TempDir()
+	for _, variable := range testregistry.Environ(home) {
+		name, value, _ := strings.Cut(variable, "=")
+		t.Setenv(name, value)
+	}
+	// Every third schedule is logged in.
+	var schedules []schedule
+	var logins []string
+	for seed := range uint64(count) {
+		s := newSchedule(t, seed)
+		if schedules = append(schedules, s); seed%3 == 0 {
+			logins = append(logins, fmt.Sprintf(`%q: {"username": %q, "password": %q}`, s.reg.Host, testregistry.User, testregistry.Password))
+		}
+	}
+	authFile := filepath.Join(home, "auth.json")
+	t.Setenv("REGISTRY_AUTH_FILE", authFile)
+	if err := os.WriteFile(authFile, []byte(`{"auths": {`+strings.Join(logins, ",")+`}}`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+
+	var group errgroup.Group
+	group.SetLimit(40)
+	var verdicts atomic.Int64
+	for seed, s := range schedules {
+		group.Go(func() error {
+			// They share one cache, as concurrent jobs on one machine do.
+			result, err := s.run(t.Context(), filepath.Join(home, "cache"))
+			if err != nil {
+				t.Errorf("seed %d: %v", seed, err)
+			} else if result != report.Incomplete {
+				verdicts.Add(1)
+			}
+			return nil
+		})
+	}
+	_ = group.Wait()
+	// Giving up at once would satisfy all the rest.
+	if t.Logf("%d of %d schedules reached a verdict", verdicts.Load(), count); verdicts.Load() < count/10 {
+		t.Error("too few schedules reached a verdict")
+	}
+}
