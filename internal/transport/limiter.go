@@ -19,6 +19,7 @@ type limiter struct {
 	wave int
 	// streak counts the cuts since the last success.
 	streak int
+	cut    time.Time
 	resume time.Time
 }
 
@@ -79,11 +80,15 @@ func (l *limiter) release(served bool) {
 }
 
 // throttle records a 429 for a request that still holds its slot, and returns
-// the number of cuts since the host last served anything.
-func (l *limiter) throttle(wave int) (streak int) {
+// the number of cuts since the host last served anything or had a calm spell.
+func (l *limiter) throttle(wave int, calm time.Duration) (streak int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if wave == l.wave {
+		if time.Since(l.cut) > calm {
+			l.streak = 0
+		}
+		l.cut = time.Now()
 		l.wave++
 		l.streak++
 		l.bound = max(1, min(l.bound, float64(l.busy))/2)

@@ -15,6 +15,8 @@ const (
 	throttledAttempts = 12
 	// longestWait is the longest Retry-After that is worth waiting for.
 	longestWait = 2 * time.Minute
+	// calmSpell is how long without a 429 ends a run of them.
+	calmSpell = 5 * time.Second
 )
 
 // patience is how long each stalled attempt in turn may go without a byte. It
@@ -83,7 +85,7 @@ func (t *Transport) slowDown(ctx context.Context, l *limiter, wave int, f *Fault
 	if !f.throttled {
 		return
 	}
-	switch streak := l.throttle(wave); {
+	switch streak := l.throttle(wave, t.paced(calmSpell)); {
 	case streak >= throttledAttempts:
 		// The host serves nothing at any pace: each queued request gets one try.
 		f.permanent = true

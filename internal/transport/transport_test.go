@@ -17,6 +17,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/archcheck/archcheck/internal/testregistry"
 )
@@ -147,6 +148,7 @@ func TestFaults(t *testing.T) {
 					t.Errorf("a lasting fault gave %d, %v after %d attempts", status, err, reg.Count(where))
 				}
 				// The failure is not remembered, and a passing one is ridden out.
+				time.Sleep(calmSpell / 40)
 				reg.SetFault(testregistry.Fail(where, 2, answer))
 				if status, _, err := get(t.Context(), tr, address); status != http.StatusOK {
 					t.Errorf("a passing fault gave %d, %v", status, err)
