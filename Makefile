@@ -6,13 +6,20 @@ export CGO_ENABLED := 0
 export GOFLAGS := $(GOFLAGS) -trimpath
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: build test e2e lint demo clean
+.PHONY: build test race bench e2e lint demo clean
 
 build:
 	go build -o bin/archcheck ./cmd/archcheck
 
 test:
 	go test ./...
+
+# The race detector needs a C compiler.
+race:
+	CGO_ENABLED=1 go test -race -count=1 -timeout 20m ./verify ./inspect ./internal/transport
+
+bench: build
+	go run ./internal/bench bin/archcheck
 
 e2e:
 	go test -tags e2e -count=1 -timeout 30m ./e2e
