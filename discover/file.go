@@ -16,6 +16,7 @@ import (
 	"github.com/archcheck/archcheck/internal/evidence"
 	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/internal/kustomize"
+	"github.com/archcheck/archcheck/report"
 )
 
 // file reads a file that was named as a target.
@@ -35,6 +36,10 @@ func (f *finder) file(ctx context.Context, path string) error {
 
 // text reads a target by its content, whatever its name.
 func (f *finder) text(name string, text []byte) error {
+	if len(bytes.TrimSpace(text)) == 0 {
+		// The command that should have filled it has failed, and other targets must not hide that.
+		return fmt.Errorf("%s: it is empty, so it has no images to check", name)
+	}
 	if isTextList(text) {
 		refs := textList(text)
 		words := !slices.ContainsFunc(refs, func(ref Reference) bool { return ref.Err != nil })
@@ -110,8 +115,14 @@ func (f *finder) manifests(name string, text []byte, docs []*yaml.Node) error {
 			if err := f.catalogEntry(name, doc); err != nil {
 				return err
 			}
-		} else {
-			f.add(name, f.object(doc)...)
+			continue
+		}
+		stray := !isManifest(doc) // such as the "Pulled:" lines that helm prints first
+		for _, ref := range f.object(doc) {
+			if stray && ref.Workload == nil {
+				ref.Origin.Via = report.Guess
+			}
+			f.add(name, ref)
 		}
 	}
 	if refs := f.result.References[start:]; len(refs) > 0 {

@@ -30,21 +30,25 @@ func Find(ctx context.Context, targets []string, opts Options) (*Result, error) 
 		if slices.Contains(targets[:i], target) {
 			continue
 		}
+		before := len(f.result.References) + len(f.result.Unread)
 		if err := f.target(ctx, target); err != nil {
 			return nil, err
+		}
+		if len(f.result.References)+len(f.result.Unread) == before {
+			f.barren = append(f.barren, target)
 		}
 		if !isFile(target) {
 			// A folder is a whole catalog; files may be the parts of one.
 			f.catalog.markSuperseded(f.result.References)
 		}
 	}
-	f.finish()
 	if opts.Policy != nil {
 		for _, extra := range opts.Policy.ExtraImages {
 			ref := newReference(report.Origin{Written: extra.Image, Via: report.Declared, Field: "extraImages", Line: extra.Line})
 			f.add(opts.Policy.File, ref)
 		}
 	}
+	f.finish()
 	return &f.result, nil
 }
 
@@ -58,6 +62,8 @@ type finder struct {
 	// unknown and unused are files that seem to name images, but are of no known
 	// form, or lie unused under a kustomization.
 	unknown, unused []string
+	// barren are the targets that name no image.
+	barren []string
 	// The working folder, once it has been asked for, and with its links resolved.
 	workDir, realWorkDir string
 }
@@ -66,8 +72,11 @@ type finder struct {
 func (f *finder) finish() {
 	f.classes.apply(f.result.References)
 	f.catalog.markSuperseded(f.result.References)
-	f.noteFiles(f.unknown, "they are not manifests, Compose files or lists")
-	f.noteFiles(f.unused, "the kustomization above them does not use them")
+	f.noteFiles("Images in these files were not read, because they are not manifests, Compose files or lists", f.unknown)
+	f.noteFiles("Images in these files were not read, because the kustomization above them does not use them", f.unused)
+	if len(f.result.References) > 0 {
+		f.noteFiles("These targets name no image", f.barren)
+	}
 }
 
 // target reads one target, of whatever kind.

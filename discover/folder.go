@@ -288,8 +288,8 @@ func seemsToNameImages(path string) bool {
 		isTextList(text) && slices.ContainsFunc(textList(text), isPlainlyImage)
 }
 
-// noteFiles says in the summary which files were left unread, and why.
-func (f *finder) noteFiles(files []string, why string) {
+// noteFiles says in the summary which files a remark holds for, if any.
+func (f *finder) noteFiles(remark string, files []string) {
 	const shown = 3
 	switch {
 	case len(files) == 0:
@@ -297,5 +297,5 @@ func (f *finder) noteFiles(files []string, why string) {
 	case len(files) > shown:
 		files = append(files[:shown:shown], fmt.Sprintf("and %d more", len(files)-shown))
 	}
-	f.result.Notes = append(f.result.Notes, fmt.Sprintf("Images in these files were not read, because %s: %s.", why, strings.Join(files, ", ")))
+	f.result.Notes = append(f.result.Notes, fmt.Sprintf("%s: %s.", remark, strings.Join(files, ", ")))
 }

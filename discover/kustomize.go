@@ -133,6 +133,9 @@ func (t *overlay) traceOne(file string, origin *report.Origin, candidates []Refe
 	origin.Line = 0
 	for i, source := range candidates {
 		edits, gives := t.build.Edits(file, source.Origin.Written, origin.Written)
+		if origin.Field != "" && source.Origin.Written == origin.Written {
+			edits = nil // edits do not reach every field, and here they changed nothing
+		}
 		if gives || source.Origin.Written == origin.Written {
 			origin.Line, origin.SetBy = source.Origin.Line, t.settings(edits)
 			if i == 0 {

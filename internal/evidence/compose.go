@@ -43,6 +43,9 @@ func (n name) part() (r role, stem string, ok bool) {
 		return 0, "", false
 	}
 	last := len(n.words) - 1
+	if last > 0 && (n.words[last] == "url" || n.words[last] == "host") && slices.Contains([]string{"registry", "repo", "repository"}, n.words[last-1]) {
+		last--
+	}
 	if r, ok = roleWords[n.words[last]]; !ok {
 		return 0, "", false
 	}
@@ -192,8 +195,10 @@ func prefix(before, text string) string {
 // sets for the bare image names under it.
 func (p place) withDefaults(node *yaml.Node) place {
 	for _, scope := range []*yaml.Node{document.Get(node, "global"), node} {
-		if registry := cmp.Or(document.String(scope, "hub"), document.String(scope, "imageRegistry"), document.String(scope, "registry")); isPrefix(registry) {
-			p.registry, p.tag = registry, cmp.Or(document.String(scope, "tag"), document.String(scope, "imageTag"))
+		for _, key := range []string{"base", "defaultRegistry", "imagePrefix", "registry", "imageRegistry", "hub"} {
+			if registry := document.String(scope, key); isPrefix(registry) && parses(strings.TrimSuffix(registry, "/")+"/name") {
+				p.registry, p.tag = registry, cmp.Or(document.String(scope, "tag"), document.String(scope, "imageTag"))
+			}
 		}
 	}
 	return p

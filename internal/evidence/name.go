@@ -23,7 +23,7 @@ type name struct {
 	says  claim
 	// denies marks keys such as imagePullPolicy, whose value is something else.
 	denies bool
-	// prose marks keys whose text is for people, and closed those under which nothing is read.
+	// prose marks keys whose text is for people, or must not be shown, and closed those under which nothing is read.
 	prose, closed bool
 	// neutral marks keys such as "default", which say nothing by themselves.
 	neutral bool
@@ -48,7 +48,7 @@ var (
 	// Words before "image" that make it a picture, a disk or a rule about images.
 	otherImage = set(`logo icon background avatar banner favicon og preview thumbnail ami allowed exempt excluded exclude
 		ignore ignored denied blocked skip`)
-	proseWords    = set("description descriptions summary message comment comments documentation doc docs help readme notes note usage changelog changes md expr query")
+	proseWords    = set("description descriptions summary message comment comments documentation doc docs help readme notes note usage changelog changes md expr query password passwd token secret credentials")
 	producedWords = set("output destination dest")
 	neutralWords  = set("default defaults value values options option name ref reference uri url list items")
 	// Keys of Kubernetes objects whose values only look like references.

@@ -69,7 +69,7 @@ func weigh(text string, says claim) weight {
 		strings.Trim(repository, "0123456789.-") == "":
 		return none
 	case tag == "":
-		return weighUntagged(first, nested, says)
+		return weighUntagged(first, rest, says)
 	case !nested:
 		return weighShort(repository, tag, says)
 	case says >= mentions:
@@ -104,11 +104,12 @@ func looksUnfinished(text string) bool {
 	return strings.HasPrefix(text, "ko://") || registryHost.MatchString(first) && imageref.HasRegistry(text) && versioned(text)
 }
 
-func weighUntagged(first string, nested bool, says claim) weight {
+func weighUntagged(first, rest string, says claim) weight {
+	nested := rest != ""
 	switch {
 	case says < mentions, mediaTypes[first], !nested && (notNames[first] || strings.Contains(first, ".")):
 		return none
-	case says >= names, nested && registryHost.MatchString(first):
+	case says >= names, strings.Contains(rest, "/") && registryHost.MatchString(first):
 		return weak
 	}
 	return none
