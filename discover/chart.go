@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"regexp"
 	"slices"
@@ -50,6 +51,9 @@ func (f *finder) chart(ctx context.Context, target string) error {
 		}
 	}
 	r.noteUnrendered(name, release)
+	if len(release.Unread) > 0 {
+		return nil // if time ran out, these say on what
+	}
 	return ctx.Err()
 }
 
@@ -68,7 +72,13 @@ func (f *finder) loadChart(ctx context.Context, target string) (*chart.Chart, er
 	ref, data, err := f.helm.remote.Pull(ctx, ref, "")
 	origin := report.Origin{Written: target, Via: report.Declared}
 	if ref.Tag == "" && ref.Digest == "" {
-		ref.Tag = "latest" // no version could be chosen, and a full name needs one
+		// No version could be chosen. Unless the registry has said why, asking it
+		// about a tag that we made up would turn a fault into a verdict.
+		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
+			f.result.Unread = append(f.result.Unread, Unread{Name: ref.Repository(), Origin: origin, Err: err})
+			return nil, nil
+		}
+		ref.Tag = "latest"
 	}
 	f.add("", Reference{Image: ref.String(), Origin: origin, Data: true})
 	if err != nil {

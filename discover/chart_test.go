@@ -108,6 +108,13 @@ func TestChartSchemaIsNeverFetched(t *testing.T) {
 	wantNote(t, result, "c/values.schema.json refers to other schemas")
 }
 
+func TestChartForAnOlderKubernetes(t *testing.T) {
+	chartFiles{"c/Chart.yaml": metadata("c", "kubeVersion: '>=1.25-0 <1.31-0'"), "c/templates/a.yaml": "POD r.io/kubectl:{{ .Capabilities.KubeVersion.Version }}"}.write(t)
+	result := findChart(t, "c", discover.Options{})
+	wantLines(t, listed(result), "r.io/kubectl:v1.30.0")
+	wantNote(t, result, "the newest that its kubeVersion allows")
+}
+
 func TestChartRefusals(t *testing.T) {
 	template := func(text string) chartFiles { return chartFiles{"c/templates/a.yaml": "#\n" + text} }
 	nested := chartFiles{"s/Chart.yaml": metadata("s")}.archive()
@@ -126,7 +133,7 @@ func TestChartRefusals(t *testing.T) {
 		"values":           {chartFiles{"c/values.yaml": "a: 1\nb: c: d\n"}, "c/values.yaml:2: invalid YAML"},
 		"values list":      {chartFiles{"c/values.yaml": "- a"}, "c/values.yaml: values must be a map"},
 		"metadata":         {chartFiles{"c/Chart.yaml": "name: c"}, "c/Chart.yaml: validation: chart.metadata.version is required"},
-		"kubeVersion":      {chartFiles{"c/Chart.yaml": metadata("c", "kubeVersion: <1.20")}, "--kube-version"},
+		"kubeVersion":      {chartFiles{"c/Chart.yaml": metadata("c", "kubeVersion: '>=2'")}, "--kube-version"},
 		"schema":           {chartFiles{"c/values.schema.json": `{"required": ["mode"]}`}, "mode"},
 		"include loop":     {template(`{{ define "x" }}{{ include "x" . }}{{ end }}{{ include "x" . }}`), "c/templates/a.yaml:2: the template is recursive"},
 		"template loop":    {template(`{{ define "x" }}{{ template "x" . }}{{ end }}{{ template "x" . }}`), "is recursive"},
@@ -236,6 +243,13 @@ func TestChartOptional(t *testing.T) {
 				"c/charts/s/templates/a.yaml": "POD r.io/s:1\n---\n" + when(".Values.m.enabled", "POD r.io/m:1"),
 			},
 			want: []string{"r.io/s:1 optional", "r.io/m:1 optional"},
+		},
+		"a switch that is tested through a variable": {
+			files: chartFiles{
+				"c/values.yaml":      "init: {image: r.io/init:1, fixes: {clock: false}}",
+				"c/templates/a.yaml": "{{ $fixes := .Values.init.fixes }}" + when("$fixes.clock", "POD {{ .Values.init.image }}"),
+			},
+			want: []string{"r.io/init:1 optional"},
 		},
 		"one that requires a value": {
 			files: chartFiles{"c/values.yaml": "a: {enabled: false}", "c/templates/a.yaml": when(".Values.a.enabled", `POD r.io/a:1 # {{ required "give a key" .Values.key }}`)},

@@ -201,6 +201,12 @@ func TestChartRetypedTags(t *testing.T) {
 	}
 }
 
+func TestChartRetypedPartOfATag(t *testing.T) {
+	chartFiles{"c/templates/a.yaml": "POD r.io/a:1-alpine{{ .Values.alpine }}", "my.yaml": "replicas: 1\nalpine: 3.20"}.write(t)
+	wantLines(t, described(findChart(t, "c", discover.Options{Chart: discover.ChartOptions{Values: []string{"my.yaml"}}})),
+		"r.io/a:1-alpine3.2 c/templates/a.yaml:6 alpine@my.yaml:2 (alpine: 3.20 as 3.2)")
+}
+
 func BenchmarkChart(b *testing.B) {
 	for _, count := range []int{200, 2000} {
 		b.Run(fmt.Sprint(count, "templates"), func(b *testing.B) {

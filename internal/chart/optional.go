@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -36,6 +37,9 @@ func (r *Release) Optional(ctx context.Context, visit func(Variant)) (notes []st
 	for _, out := range r.outputs {
 		s.known[out] = true
 	}
+	if s.flags, err = merge(slices.DeleteFunc(slices.Clone(r.config.Values), func(v Values) bool { return v.file != nil }), nil); err != nil {
+		return nil, err
+	}
 	s.learn(r)
 	var together []*toggle
 	// A subchart's switches come to light only once it is on.
@@ -57,25 +61,59 @@ func (r *Release) Optional(ctx context.Context, visit func(Variant)) (notes []st
 			}
 		}
 	}
+	s.coax(ctx)
 	return s.conclude(ctx), ctx.Err()
+}
+
+// coax goes after the images in the values that no render has shown. Templates
+// can test a switch in ways that cannot be read off them, so it turns on
+// whatever is false beside each such image.
+func (s *search) coax(ctx context.Context) {
+	components := map[string]keyPath{}
+	namedImages(s.base.values, nil, func(at keyPath, repository string) {
+		for out := range s.known {
+			if strings.Contains(out.text, repository) {
+				return
+			}
+		}
+		if strings.HasSuffix(strings.ToLower(at[len(at)-1].key), "image") {
+			at = at[:len(at)-1]
+		}
+		if len(at) > 0 {
+			components[at.String()] = at
+		}
+	})
+	for _, name := range slices.Sorted(maps.Keys(components)) {
+		var toggles []*toggle
+		mapLeaves(components[name].in(s.base.values), components[name], func(at keyPath, value any) any {
+			if value == false && s.base.isOffByDefault(at) && !s.seen[at.String()] && at.in(s.flags) == nil {
+				toggles = append(toggles, s.base.toggle(at, true))
+			}
+			return nil
+		})
+		if len(toggles) > 0 {
+			// A failure leaves the image unrendered, which has a note of its own.
+			_, _ = s.try(ctx, append(s.withParents(&toggle{at: components[name]}), toggles...), false)
+		}
+	}
 }
 
 type search struct {
 	base    *Release
 	visit   func(Variant)
+	flags   map[string]any // what --set assigns, which stays as it is
 	known   map[output]bool
 	toggles []*toggle
-	seen    map[string]bool
-	tried   map[*toggle]bool
+	seen    map[string]bool  // the keys of toggles, and the charts that they were sought in
+	tried   map[*toggle]bool // alone
 	failed  map[*toggle]error
 	trials  int
 }
 
 // learn adds a release's switches to those to try.
 func (s *search) learn(r *Release) {
-	flags, _ := merge(slices.DeleteFunc(slices.Clone(s.base.config.Values), func(v Values) bool { return v.file != nil }), nil)
 	for _, t := range r.switches() {
-		if !s.seen[t.String()] && t.at.in(flags) == nil {
+		if !s.seen[t.String()] && t.at.in(s.flags) == nil {
 			s.seen[t.String()] = true
 			s.toggles = append(s.toggles, t)
 		}

@@ -172,6 +172,7 @@ func (r *Remote) archive(ctx context.Context, link *url.URL, version, sum string
 		return nil, errors.New("the archive does not have the digest that the repository's index gives")
 	}
 	r.Cache.PutBlob(digest, data)
+	r.Cache.Trim()
 	return data, nil
 }
 

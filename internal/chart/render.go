@@ -23,8 +23,8 @@ import (
 	"github.com/archcheck/archcheck/internal/document"
 )
 
-// defaultKubeVersion is the one that the Helm library in use is built for.
-const defaultKubeVersion = "v1.37.0"
+// newestKube is the minor version of Kubernetes that the Helm library in use is built for.
+const newestKube = 37
 
 // Config says how to render. The zero value uses the chart's defaults.
 type Config struct {
@@ -137,13 +137,33 @@ func (c *Chart) Render(ctx context.Context, config Config) (*Release, error) {
 	if err := r.resolve(ctx); err != nil {
 		return nil, err
 	}
+	r.chooseKubeVersion()
 	err := r.render(ctx)
-	if err != nil && len(r.Unread) > 0 && ctx.Err() == nil {
-		r.Manifests, r.incomplete = nil, err
-		r.Notes = append(r.Notes, fmt.Sprintf("%s does not render without its dependencies: %v", c.name, err))
-		return r, nil
+	if err == nil || len(r.Unread) == 0 {
+		return r, err
 	}
-	return r, err
+	r.Manifests, r.incomplete = nil, err
+	if ctx.Err() == nil {
+		r.Notes = append(r.Notes, fmt.Sprintf("%s does not render without its dependencies: %v", c.name, err))
+	}
+	return r, nil
+}
+
+// chooseKubeVersion takes the newest version that the chart allows, unless one is given.
+func (r *Release) chooseKubeVersion() {
+	if r.config.KubeVersion != "" {
+		return
+	}
+	r.config.KubeVersion = fmt.Sprintf("v1.%d.0", newestKube)
+	allowed := r.tree.root.Metadata.KubeVersion
+	for minor := newestKube; minor > 0 && allowed != ""; minor-- {
+		if version := fmt.Sprintf("v1.%d.0", minor); chartutil.IsCompatibleRange(allowed, version) {
+			if r.config.KubeVersion = version; minor < newestKube {
+				r.Notes = append(r.Notes, fmt.Sprintf("%s was rendered for Kubernetes %s, the newest that its kubeVersion allows.", r.chart.name, version))
+			}
+			return
+		}
+	}
 }
 
 func (r *Release) render(ctx context.Context) error {
@@ -212,7 +232,7 @@ func (t *tree) templates() map[string]templateFile {
 
 // context returns what templates see as the dot.
 func (r *Release) context(t *tree) (common.Values, error) {
-	version, err := common.ParseKubeVersion(cmp.Or(r.config.KubeVersion, defaultKubeVersion))
+	version, err := common.ParseKubeVersion(r.config.KubeVersion)
 	if err != nil {
 		return nil, fmt.Errorf("--kube-version %q is not a version such as 1.33", r.config.KubeVersion)
 	}

@@ -206,7 +206,7 @@ func (t *tracer) markFlag(flag Values, values map[string]any) map[string]any {
 
 // markMetadata marks the charts' versions, once Helm has matched them to dependencies.
 func (t *tracer) markMetadata(tree *tree) {
-	if t.images == nil {
+	if t == nil || t.images == nil {
 		return
 	}
 	for _, c := range tree.charts() {
@@ -242,10 +242,12 @@ func (t *tracer) markValue(at keyPath, value any, origin func(offset int) (setti
 	case float64, int64, bool:
 		text := fmt.Sprint(value)
 		// A stand-in is always true, so zero keeps its type.
-		if text == "0" || text == "false" || !likely && (text == "true" || !t.inImage(":"+text)) {
+		if text == "0" || text == "false" || !likely && (text == "true" || !t.inImage(text)) {
 			return value
 		}
-		if s, ok := origin(0); ok && (text != "true" || s.written != "" && s.written != text) {
+		// Small numbers are in most images by chance, so it takes more than that.
+		s, ok := origin(0)
+		if retyped := s.written != "" && s.written != text; ok && (retyped || text != "true" && (likely || t.inImage(":"+text))) {
 			t.settings = append(t.settings, s)
 			return typed{ID: len(t.settings) - 1, Value: value, Text: text}
 		}
