@@ -92,6 +92,10 @@ docker_manifests:
       - "{{ .Env.IMAGE }}:{{ .Version }}-armv7"
 
 release:
+  # Stated, so that a checkout without a remote can be checked and built too.
+  github:
+    owner: '{{ dir (envOrDefault "GITHUB_REPOSITORY" "archcheck/archcheck") }}'
+    name: '{{ base (envOrDefault "GITHUB_REPOSITORY" "archcheck/archcheck") }}'
   draft: true
   replace_existing_draft: true
   prerelease: auto
