@@ -8,9 +8,10 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -81,22 +82,47 @@ func Run(ctx context.Context, found *discover.Result, opts Options) (*report.Rep
 	return r.report(found, subjects), nil
 }
 
-// gather does all of a run's I/O. Every image has its own goroutine, so that a
-// slow registry holds up no other; the transport bounds the requests.
+// The images of one registry start in groups, so that each group shares a token.
+// Enough groups run at once to keep every connection busy, and few enough to
+// keep memory flat.
+const (
+	groupSize    = 20
+	groupsAtOnce = 12
+)
+
+// gather does all of a run's I/O. Each registry has its own queue, so that a
+// slow one holds up no other; the transport bounds the requests.
 func (r *run) gather(ctx context.Context, subjects []*subject) error {
-	var wg sync.WaitGroup
 	var done atomic.Int64
-	errs := make([]error, len(subjects))
-	for i, s := range subjects {
-		wg.Go(func() {
-			errs[i] = r.examine(ctx, s)
-			if r.Progress != nil {
-				r.Progress(int(done.Add(1)), len(subjects))
+	examineAll := func(group []*subject) error {
+		var all errgroup.Group
+		for _, s := range group {
+			all.Go(func() error {
+				err := r.examine(ctx, s)
+				if r.Progress != nil {
+					r.Progress(int(done.Add(1)), len(subjects))
+				}
+				return err
+			})
+		}
+		return all.Wait()
+	}
+	queues := map[string][]*subject{}
+	for _, s := range subjects {
+		queues[s.ref.Registry] = append(queues[s.ref.Registry], s)
+	}
+	var registries errgroup.Group
+	for _, queue := range queues {
+		registries.Go(func() error {
+			var groups errgroup.Group
+			groups.SetLimit(groupsAtOnce)
+			for group := range slices.Chunk(queue, groupSize) {
+				groups.Go(func() error { return examineAll(group) })
 			}
+			return groups.Wait()
 		})
 	}
-	wg.Wait()
-	return cmp.Or(errs...)
+	return registries.Wait()
 }
 
 // examine gathers the facts that the checks need about one image.
@@ -108,7 +134,6 @@ func (r *run) examine(ctx context.Context, s *subject) error {
 	if err := r.open(ctx, s); err != nil {
 		return err
 	}
-	// Facts for further checks (layers, signatures) are gathered here.
 	r.openLayers(ctx, s)
 	r.gatherSignature(ctx, s)
 	r.advise(ctx, s)
