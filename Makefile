@@ -6,7 +6,7 @@ export CGO_ENABLED := 0
 export GOFLAGS := $(GOFLAGS) -trimpath
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: build test race bench e2e lint demo clean
+.PHONY: build test race bench bench-deep e2e lint demo clean
 
 build:
 	go build -o bin/archcheck ./cmd/archcheck
@@ -23,6 +23,10 @@ bench: build
 
 e2e:
 	go test -tags e2e -count=1 -timeout 30m ./e2e
+
+# Peak memory and throughput of --deep on 2 GB images, beside crane export.
+bench-deep:
+	go test -tags e2e -run '^$$' -bench '^BenchmarkDeep$$' -benchtime 1x -timeout 30m ./e2e
 
 lint:
 	golangci-lint run ./...

@@ -39,12 +39,12 @@ func TestMain(m *testing.M) {
 // sandbox runs programs in an empty folder, with a home of their own and with
 // nothing but loopback in reach.
 type sandbox struct {
-	t   *testing.T
+	t   testing.TB
 	dir string
 	env []string
 }
 
-func newSandbox(t *testing.T) *sandbox {
+func newSandbox(t testing.TB) *sandbox {
 	return &sandbox{t: t, dir: t.TempDir(), env: append(testregistry.Environ(t.TempDir()), "PATH="+os.Getenv("PATH"))}
 }
 

@@ -30,6 +30,11 @@ type start struct {
 	platform report.Platform
 }
 
+// lacksCommand reports whether the runtime would have nothing to run.
+func (st start) lacksCommand() bool {
+	return st.NoCommand && st.use.Container != nil && st.use.ownCommand()
+}
+
 // openLayers reads the entries that nodes of the required platforms would pull,
 // and follows what each use of the image would start from them.
 func (r *run) openLayers(ctx context.Context, s *subject) {
@@ -117,7 +122,7 @@ func (s *subject) skipUnfollowed() {
 			s.skip("foreign layers", "they are kept outside the registry, and were not read")
 		}
 		for _, st := range o.starts {
-			if st.Unknown != "" && !s.secondary(st.use) && !(st.NoCommand && st.use.Container != nil && st.use.ownCommand()) {
+			if st.Unknown != "" && !s.secondary(st.use) && !st.lacksCommand() {
 				s.skip("rest of the start", st.Unknown)
 			}
 		}

@@ -215,7 +215,7 @@ func (s Service) set(key string, field *yaml.Node, file string, env environment)
 		s[name] = Value{Node: env.fillAll(node), File: file, Written: document.String(node), Variables: variables}
 	}
 	switch key {
-	case "image", "build", "platform", "pull_policy", "entrypoint", "command", "working_dir":
+	case "image", "build", "platform", "pull_policy", "entrypoint", "command", "working_dir", "env_file", "volumes_from":
 		put(key, field)
 	case "environment":
 		for name, value := range document.Pairs(field) {

@@ -76,7 +76,7 @@ func NewProcess(image Image, c Container) Process {
 		return expandReferences(text, own, p.OpenEnv)
 	}
 	for _, v := range spec.Env {
-		if own[v.Name] = expand(v.Value); v.ValueFrom != nil {
+		if own[v.Name] = expand(v.Value); v.ValueFrom != nil || c.Compose && v.Value == "" { // Compose may pass on the host's
 			own[v.Name] = cmdline.Unknown
 		}
 		p.setEnv(v.Name, own[v.Name])
