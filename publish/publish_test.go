@@ -150,12 +150,12 @@ func (s *scene) repaired(t *testing.T) {
 	}
 }
 
-// at gives the nth request to either registry to the handler that answer returns.
-func (s *scene) at(n int64, answer func(*testregistry.Registry) http.Handler) {
+// at gives the nth request, or the nth write, to the handler that answer returns.
+func (s *scene) at(n int64, writesOnly bool, answer func(*testregistry.Registry) http.Handler) {
 	var count atomic.Int64
 	for _, reg := range []*testregistry.Registry{s.reg, s.far} {
-		reg.SetFault(func(testregistry.Request) http.Handler {
-			if count.Add(1) == n {
+		reg.SetFault(func(r testregistry.Request) http.Handler {
+			if (r.Writes() || !writesOnly) && count.Add(1) == n {
 				return answer(reg)
 			}
 			return nil
@@ -176,24 +176,26 @@ func TestEachRequestFailsInTurn(t *testing.T) {
 	clean := newScene(t)
 	clean.repair.must(t)
 	clean.repaired(t)
-	requests, want := len(clean.reg.Requests())+len(clean.far.Requests()), len(clean.app.Read("1.0").Manifests)
+	requests, writes := len(clean.reg.Requests())+len(clean.far.Requests()), clean.reg.Count("^(PUT|POST|PATCH)")
 
 	faults := []struct {
 		name string
 		// passing says that the run itself must get over the fault.
 		passing bool
-		answer  func(reg *testregistry.Registry, interrupt func()) http.Handler
+		// writesOnly is for faults that on a read are the transport's to handle.
+		writesOnly bool
+		answer     func(reg *testregistry.Registry, interrupt func()) http.Handler
 	}{
-		{"refused", false, func(*testregistry.Registry, func()) http.Handler { return testregistry.Status(http.StatusForbidden) }},
-		{"interrupted", false, unanswered},
-		{"unavailable", true, func(*testregistry.Registry, func()) http.Handler { return testregistry.Status(http.StatusBadGateway) }},
-		{"answer lost", true, func(reg *testregistry.Registry, _ func()) http.Handler { return unanswered(reg, func() {}) }},
+		{"refused", false, false, func(*testregistry.Registry, func()) http.Handler { return testregistry.Status(http.StatusForbidden) }},
+		{"interrupted", false, true, unanswered},
+		{"unavailable", true, true, func(*testregistry.Registry, func()) http.Handler { return testregistry.Status(http.StatusBadGateway) }},
+		{"answer lost", true, true, func(reg *testregistry.Registry, _ func()) http.Handler { return unanswered(reg, func() {}) }},
 	}
 	// Runs mostly wait, so more go at once than t.Parallel would allow.
 	slots := make(chan struct{}, 16)
 	var group sync.WaitGroup
 	for _, fault := range faults {
-		for n := 1; n <= requests; n++ {
+		for n := 1; n <= requests && (n <= writes || !fault.writesOnly); n++ {
 			slots <- struct{}{}
 			group.Go(func() {
 				defer func() { <-slots }()
@@ -201,7 +203,7 @@ func TestEachRequestFailsInTurn(t *testing.T) {
 					s := newScene(t)
 					ctx, interrupt := context.WithCancel(t.Context())
 					defer interrupt()
-					s.at(int64(n), func(reg *testregistry.Registry) http.Handler { return fault.answer(reg, interrupt) })
+					s.at(int64(n), fault.writesOnly, func(reg *testregistry.Registry) http.Handler { return fault.answer(reg, interrupt) })
 					switch _, err := s.repair.run(ctx, publish.Options{}); {
 					case err != nil && fault.passing:
 						t.Fatal(err)
@@ -210,11 +212,11 @@ func TestEachRequestFailsInTurn(t *testing.T) {
 					default:
 						s.repaired(t)
 					}
-					s.at(0, nil)
+					s.at(0, false, nil)
 					s.repair.must(t)
 					s.repaired(t)
-					if got := len(s.app.Read("1.0").Manifests); got != want {
-						t.Errorf("the index has %d entries, want %d", got, want)
+					if got := len(s.app.Read("1.0").Manifests); got != 3 {
+						t.Errorf("the index has %d entries, want two images and an attestation", got)
 					}
 				})
 			})

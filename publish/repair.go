@@ -195,6 +195,10 @@ func (r *repair) relabel(ctx context.Context, old *index.Image) (im *index.Image
 		if !e.Mislabelled() || !e.Whole() || !platform.Valid(e.Actual()) || !hidden && !r.blames(e.Listed(old)) {
 			continue
 		}
+		if listed := e.Listed(old); platform.Hides(listed, e.Actual()) {
+			r.doubts[listed] = fmt.Sprintf("listed as %s, which its config states, the image would be pulled by few runtimes", e.Actual())
+			continue
+		}
 		// A config can be the one that is wrong, and the image then works as it is.
 		if e.Platform != nil && !sameCPU(e.Target(), e.Actual()) {
 			if wrong, err := r.belied(ctx, e); err != nil {
@@ -230,7 +234,7 @@ func (r *repair) relabel(ctx context.Context, old *index.Image) (im *index.Image
 		return old, nil, nil
 	}
 	for _, i := range suspects {
-		notes = append(notes, fmt.Sprintf("%s is listed as %s, which its config states", entries[i].Digest, entries[i].Slot()))
+		notes = append(notes, fmt.Sprintf("%.19s is now listed as %s, which its config states", entries[i].Digest, entries[i].Slot()))
 	}
 	return old.Edit(entries), notes, nil
 }

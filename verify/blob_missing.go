@@ -24,9 +24,12 @@ func blobMissing(s *subject) []finding {
 		default:
 			message = fmt.Sprintf("%d layers of its %s image are gone from the registry: %s", len(names), p, strings.Join(names, ", "))
 		}
-		findings = append(findings, s.finding(report.BlobMissing, p, s.usesOn(p), message,
-			"Push this platform's image again from where it was built, which restores its layers. "+
-				"Then find what removed them: often garbage collection that ran during a push, or a mirror that copied only manifests."))
+		remedy := "Push this platform's image again from where it was built, which restores its layers. " +
+			"Then find what removed them: often garbage collection that ran during a push, or a mirror that copied only manifests."
+		if s.hints.builds[p] != "" {
+			remedy = s.replaceRemedy(p, "")
+		}
+		findings = append(findings, s.finding(report.BlobMissing, p, s.usesOn(p), message, remedy))
 	}
 	return findings
 }

@@ -29,12 +29,16 @@ func notFound(s *subject) []finding {
 	h := s.hints
 	message, remedy := fmt.Sprintf("%s has no tag %s", where, s.ref.Tag), "Publish this tag, or use one that exists."
 	switch {
+	case h.alias != "" && s.data():
+		// Named alone, as fix would be given it, an artifact is taken for an image.
+		remedy = fmt.Sprintf("The tag %s exists. Use it%s, or publish it as %s too:\n  archcheck retag %s --tag %s",
+			h.alias, s.setting(), s.ref.Tag, s.asked().WithTag(h.alias), s.asked())
 	case h.alias != "" && h.aliasWhole:
 		remedy = fmt.Sprintf("The tag %s exists. Use it%s, or publish it as %s too:\n%s", h.alias, s.setting(), s.ref.Tag, s.fixCommand())
-	case h.alias != "":
-		remedy = fmt.Sprintf("The tag %s exists, but lacks a required platform. Mend it, and use it%s.", h.alias, s.setting())
 	case len(s.required) > 0 && len(h.builds) == len(s.required):
 		remedy = fmt.Sprintf("Only its per-platform builds are published: %s. Assemble them:\n%s", s.buildNames(s.required), s.fixCommand())
+	case h.alias != "":
+		remedy = fmt.Sprintf("The tag %s exists, but lacks a required platform. Mend it, and use it%s.", h.alias, s.setting())
 	case len(h.near) > 0:
 		remedy = fmt.Sprintf("Publish this tag, or use one that exists%s. Nearest: %s.", s.setting(), strings.Join(h.near, ", "))
 	case h.noRepository:

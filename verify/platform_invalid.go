@@ -25,7 +25,10 @@ func platformInvalid(s *subject) []finding {
 			continue
 		}
 		remedy := "Build it again with --platform, and publish it under the platform that it is for."
-		if c := e.Config; s.image.Index && s.ref.Digest == "" && (c == nil || platform.Valid(c.Platform)) {
+		os, arch, _ := platform.Split(e.Platform)
+		if meant := platform.New(os, arch, ""); s.image.Index && s.hints.builds[meant] != "" {
+			remedy = s.replaceRemedy(meant, "")
+		} else if e.Config == nil && s.ref.Digest == "" || e.Config != nil && s.correctable(&e) {
 			remedy = "If its config names the right platform, correct the entry from that:\n" + s.fixCommand() + "\nOtherwise build it again with --platform."
 		}
 		findings = append(findings, s.finding(report.PlatformInvalid, e.Platform, nil, message, remedy))

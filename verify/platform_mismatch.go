@@ -18,7 +18,7 @@ func platformMismatch(s *subject) []finding {
 		}
 		listed, actual := strings.TrimSpace(string(e.Platform)+" "+e.OSVersion), strings.TrimSpace(string(e.Config.Platform)+" "+e.Config.OSVersion)
 		remedy := s.replaceRemedy(e.Platform, "Build it with --platform "+string(e.Platform)+", so that config and binaries are for that platform")
-		if s.hints.builds[e.Platform] == "" && s.ref.Digest == "" && s.image.Select(e.Config.Platform) == nil {
+		if s.hints.builds[e.Platform] == "" && s.correctable(e) {
 			remedy = "If the config is right, correct the entry:\n" + s.fixCommand() + "\nOtherwise: " + remedy
 		}
 		findings = append(findings, s.finding(report.PlatformMismatch, e.Platform, s.usesOn(e.Platform),

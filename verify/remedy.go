@@ -69,7 +69,17 @@ func (r *run) advise(ctx context.Context, s *subject) {
 				needed = append(needed, e.Platform)
 			}
 		}
-		r.findBuilds(ctx, s, needed)
+		for _, o := range s.opened {
+			if len(o.contents.Missing) > 0 && counts(report.BlobMissing) {
+				needed = append(needed, o.entry.Target())
+			}
+		}
+		for _, p := range s.required {
+			if counts(report.PlatformInvalid) && s.image.Select(p) == nil && !slices.Contains(s.lacking(), p) {
+				needed = append(needed, p)
+			}
+		}
+		r.findBuilds(ctx, s, platform.Set(needed))
 	}
 	if len(lacking) > 0 && s.hints.parent == nil && s.hints.release == nil {
 		s.hints.release = r.siblings.Release(ctx, s.ref, s.required)
@@ -83,6 +93,9 @@ func (r *run) adviseAbsent(ctx context.Context, s *subject) {
 	}
 	if alias, ok := sibling.Alias(s.ref); ok && r.siblings.Whole(ctx, alias, nil) != nil {
 		s.hints.alias, s.hints.aliasWhole = alias.Tag, r.siblings.Whole(ctx, alias, required) != nil
+		if !s.hints.aliasWhole {
+			r.findBuilds(ctx, s, required)
+		}
 		return
 	}
 	_, err := r.siblings.Tags(ctx, s.ref)
@@ -95,7 +108,16 @@ func (r *run) adviseAbsent(ctx context.Context, s *subject) {
 
 func (r *run) findBuilds(ctx context.Context, s *subject, platforms []report.Platform) {
 	s.hints.builds, s.hints.rejected = map[report.Platform]string{}, map[report.Platform][]string{}
-	for p, search := range r.siblings.Pick(ctx, s.image, platforms, nil) {
+	vet := func(c sibling.Candidate, _ report.Platform) (string, error) {
+		ref, _ := imageref.Parse(c.Image.Name)
+		if ref.Repository() == s.ref.Repository() && slices.ContainsFunc(s.opened, func(o *opened) bool {
+			return o.entry.Digest == c.Entry.Digest && len(o.contents.Missing) > 0
+		}) {
+			return "is the same image, and has lost the same layer", nil
+		}
+		return "", nil
+	}
+	for p, search := range r.siblings.Pick(ctx, s.image, platforms, vet) {
 		if s.hints.rejected[p] = search.Rejected; len(search.Candidates) > 0 {
 			s.hints.builds[p] = search.Candidates[0].Image.Name
 		}
@@ -119,7 +141,20 @@ func (s *subject) fixCommand() string {
 	if !s.mustBe(report.Public) {
 		flags += " --visibility any"
 	}
+	if s.run.Deep {
+		flags += " --deep"
+	}
 	return fmt.Sprintf("  archcheck fix --apply%s %s", flags, s.asked())
+}
+
+// correctable reports whether fix would list e under the platform of its config.
+func (s *subject) correctable(e *inspect.Entry) bool {
+	actual := e.Config.Platform
+	return s.image.Index && s.ref.Digest == "" && platform.Valid(actual) && !platform.Hides(e.Platform, actual) &&
+		!slices.ContainsFunc(s.image.Entries, func(other inspect.Entry) bool {
+			return other.Platform == actual && other.OSVersion == e.Config.OSVersion && !other.Mislabelled() && !gone(&other) &&
+				(other.Digest != e.Digest || s.wants(e.Platform))
+		})
 }
 
 // replaceRemedy is the remedy for a platform whose entry is of no use. rebuild

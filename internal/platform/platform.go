@@ -173,3 +173,10 @@ func Serves(have, want report.Platform) bool {
 func Served(have []report.Platform, want report.Platform) bool {
 	return slices.ContainsFunc(have, func(p report.Platform) bool { return Serves(p, want) })
 }
+
+// Hides reports whether an image that is listed as baseline would stop being
+// pulled if it were listed as p. Except on 32-bit ARM, few runtimes detect the
+// CPU's level, so they never choose a higher variant.
+func Hides(baseline, p report.Platform) bool {
+	return baseline != p && Arch(p) != "arm" && Serves(baseline, p)
+}

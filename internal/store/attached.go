@@ -46,13 +46,16 @@ func (v *survey) referrers(ctx context.Context, ref imageref.Ref, subject ocispe
 	}
 	// A registry that gained the referrers API later still has the tags that
 	// clients kept in its place.
-	byTag := v.open(ref)
-	_ = byTag.SetReferrersCapability(false) // cannot fail on a new client
-	older, err := registry.Referrers(ctx, byTag, subject, "")
-	if err != nil {
-		return readError(ref, err)
+	if hasAPI := v.repository(ref).SetReferrersCapability(true) == nil; hasAPI {
+		byTag := v.open(ref)
+		_ = byTag.SetReferrersCapability(false) // cannot fail on a new client
+		older, err := registry.Referrers(ctx, byTag, subject, "")
+		if err != nil {
+			return readError(ref, err)
+		}
+		found = append(found, older...)
 	}
-	if found = append(found, older...); len(found) == 0 {
+	if len(found) == 0 {
 		return nil
 	}
 	listed, err := v.listReferrers(ctx, v.cargo.to, subject)
