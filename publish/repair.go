@@ -148,6 +148,9 @@ func (r *repair) builds(ctx context.Context, dest imageref.Ref, old *index.Image
 	image := &inspect.Image{Name: dest.String(), Visibility: r.image.Visibility, Err: fs.ErrNotExist}
 	if old != nil {
 		image.Digest, image.Err = old.Root.Digest.String(), nil
+	} else {
+		// A report gives no visibility for an absent tag, but its repository has one.
+		image.Visibility = r.client.Image(ctx, image.Name, func(report.Platform) bool { return false }).Visibility
 	}
 	var builds []*index.Image
 	picks := r.finder.Pick(ctx, image, want, func(c sibling.Candidate, p report.Platform) (string, error) {

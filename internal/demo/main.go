@@ -1,5 +1,5 @@
-// Demo publishes a broken release to a registry on loopback, and runs archcheck
-// on the chart that ships it. It is what make demo runs:
+// Demo publishes a broken release to a registry on loopback, verifies the chart
+// that ships it, fixes it and verifies it again. It is what make demo runs:
 //
 //	demo ARCHCHECK CHART
 package main
@@ -47,7 +47,19 @@ func run(binary, chart string) error {
 	fmt.Printf(`Release 1.4.0 has been pushed to a registry at %s. Its maintainer is
 logged in there and works on an ARM laptop, where the chart installs.
 `, reg.Host)
-	return shell.archcheck(1, "verify", chart, "--set", "registry="+reg.Host)
+	release := []string{chart, "--set", "registry=" + reg.Host}
+	if err := shell.archcheck(1, append([]string{"verify"}, release...)...); err != nil {
+		return err
+	}
+
+	fmt.Println("\nA registry write can mend two of the three faults.")
+	if err := shell.archcheck(1, append([]string{"fix", "--apply", "--repo", reg.Host + "/acme/*"}, release...)...); err != nil {
+		return err
+	}
+
+	fmt.Println("\nThe maintainer makes acme/migrate public in the registry's settings.")
+	reg.Repo("acme/migrate").Public()
+	return shell.archcheck(0, append([]string{"verify", "--deep"}, release...)...)
 }
 
 // publish pushes the release, with three faults that real projects have shipped.
@@ -72,7 +84,14 @@ type shell struct{ binary, home string }
 
 // archcheck shows a command line, runs it and requires the exit code want.
 func (s shell) archcheck(want int, args ...string) error {
-	fmt.Printf("\n$ archcheck %s\n", strings.Join(args, " "))
+	fmt.Print("\n$ archcheck")
+	for _, arg := range args {
+		if strings.Contains(arg, "*") {
+			arg = "'" + arg + "'"
+		}
+		fmt.Print(" ", arg)
+	}
+	fmt.Println()
 	cmd := exec.Command(s.binary, args...)
 	cmd.Env = append(os.Environ(), testregistry.Environ(s.home)...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
