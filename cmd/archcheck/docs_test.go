@@ -217,7 +217,9 @@ func TestDocsShowRealOutput(t *testing.T) {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	varying := regexp.MustCompile(`(127\.0\.0\.1|localhost):\d+|ghcr\.io|[^\s(]*config\.json|sha256:[0-9a-f]+`)
-	plain := func(text string) string { return strings.Join(strings.Fields(varying.ReplaceAllString(text, "*")), " ") }
+	plain := func(text string) string {
+		return strings.Join(strings.Fields(varying.ReplaceAllString(text, "*")), " ")
+	}
 	all := pages(t)
 	for _, path := range []string{checkout + "/README.md", checkout + "/docs/output.md"} {
 		for _, block := range blocks(all[path], "text", "console", "") {

@@ -33,7 +33,7 @@ func newEnvironmentHelp() *cobra.Command {
 	return &cobra.Command{
 		Use:   "environment",
 		Short: "Variables that stand for flags",
-		Long: `Each of these variables stands for its flag, in every command that has the flag.
+		Long: `Each of these variables stands for its flag, in the commands that have the flag.
 The command line wins over a variable, and a variable over the policy.
 
 ` + list.String() + `
@@ -46,14 +46,18 @@ Examples:
 }
 
 // applyEnvironment sets the flags that the command line left out.
-func applyEnvironment(cmd *cobra.Command, _ []string) (err error) {
+func applyEnvironment(cmd *cobra.Command, args []string) (err error) {
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		variable := variableFor(flag.Name)
 		text := strings.TrimSpace(os.Getenv(variable))
+		// These describe a release. In diagnose they would misstate a cluster, or hide its pods.
+		if cmd.Name() == "diagnose" && slices.Contains([]string{"platforms", "nodes", "namespace"}, flag.Name) {
+			text = ""
+		}
 		switch {
 		case flag.Changed || err != nil:
 		case text == "":
-			err = applyHelm(cmd, flag)
+			err = applyHelm(cmd, flag, args)
 		case !slices.Contains(pipelineFlags, flag.Name):
 			cmd.PrintErrf("archcheck: %s is not read: give --%s on the command line\n", variable, flag.Name)
 		default:
@@ -85,9 +89,10 @@ func valuesFor(flag *pflag.Flag, text string) []string {
 }
 
 // applyHelm restores a flag that Helm takes off a plugin's command line.
-func applyHelm(cmd *cobra.Command, flag *pflag.Flag) error {
+// Helm fills in a namespace even if none was given, which must not narrow a dump.
+func applyHelm(cmd *cobra.Command, flag *pflag.Flag, args []string) error {
 	value := os.Getenv(map[string]string{"namespace": "HELM_NAMESPACE", "context": "HELM_KUBECONTEXT"}[flag.Name])
-	if value == "" || os.Getenv("HELM_PLUGIN_NAME") != "archcheck" {
+	if value == "" || os.Getenv("HELM_PLUGIN_NAME") != "archcheck" || cmd.Name() == "diagnose" && len(args) > 0 {
 		return nil
 	}
 	return cmd.Flags().Set(flag.Name, value)

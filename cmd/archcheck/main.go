@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -79,6 +80,8 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
+	wrapped := fmt.Sprintf(".FlagUsagesWrapped %d", console.Detect(stdout).Width)
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages", wrapped))
 	err := root.ExecuteContext(ctx)
 	if err == nil {
 		return 0
@@ -94,11 +97,11 @@ func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "archcheck",
 		Short: "Check that a release's images pull and start on every platform it promises",
-		Long: `archcheck finds every image that a chart, an OLM bundle or a manifest names, checks
-in the registry that each has the required platforms and visibility, and repairs
-published tags.
+		Long: `archcheck finds every image that a chart, an OLM bundle or a manifest names,
+checks in the registry that each has the required platforms and visibility, and
+repairs published tags.
 
-Exit codes: 0 passed, 1 findings, 2 bad usage or input, 3 something went unchecked.`,
+Exit codes: 0 passed, 1 findings, 2 bad usage or input, 3 not all was checked.`,
 		Example:       "  archcheck verify --platforms linux/amd64,linux/arm64 chart/",
 		Version:       currentVersion(),
 		SilenceErrors: true,

@@ -93,6 +93,9 @@ var (
 	sarifEscapes = strings.NewReplacer("{", "{{", "}", "}}", "[", `\[`, "]", `\]`)
 )
 
+// maxRelated keeps a result within what code scanning accepts.
+const maxRelated = 99
+
 func sarifMessage(clean string) sarifText { return sarifText{Text: sarifEscapes.Replace(clean)} }
 
 func sarifOf(r *report.Report, opts Options) sarifLog {
@@ -146,7 +149,7 @@ func sarifResultOf(f report.Finding) sarifResult {
 	first := primary(f)
 	result.Locations = []sarifLocation{sarifAt(cmp.Or(first.File, subject(f), "archcheck"), first.Line)}
 	relate := func(file string, line int, what string) {
-		if file == "" || strings.HasPrefix(file, "--") || file == first.File && line == first.Line {
+		if file == "" || strings.HasPrefix(file, "--") || file == first.File && line == first.Line || len(result.Related) == maxRelated {
 			return
 		}
 		location := sarifAt(file, line)

@@ -123,10 +123,13 @@ func (t textWriter) rowName(row row, used int) string {
 	if !t.fits(used + console.Width(name+checks)) {
 		name = longDigest.ReplaceAllString(name, "@$1…")
 	}
-	if !t.fits(used + console.Width(name+checks)) {
-		return console.Shorten(name, max(minName, t.Width-used))
+	if t.fits(used + console.Width(name+checks)) {
+		return name + t.Dim(checks)
 	}
-	return name + t.Dim(checks)
+	if !t.fits(used + minName + console.Width(checks)) {
+		checks = ""
+	}
+	return console.Shorten(name, max(minName, t.Width-used-console.Width(checks))) + t.Dim(checks)
 }
 
 // label starts a line of a finding. An empty one continues the field above.
