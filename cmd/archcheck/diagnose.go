@@ -30,13 +30,13 @@ func newDiagnose() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diagnose [DUMP...]",
 		Short: "Explain why a cluster's pods do not run",
-		Long: `For each pod that is Pending, cannot pull or is crash-looping, name its owner and
-the culprit: a platform that its node needs, a private, absent or placeholder
-image, a taint or a selector, or with --deep a wrong binary.
+		Long: `For each pod that is Pending, cannot pull or is crash-looping, name its owner
+and the culprit: a platform that its node needs, a private, absent or
+placeholder image, a taint or a selector, or with --deep a wrong binary.
 
 A DUMP is what "kubectl get nodes,pods -A -o yaml" prints, in a file or on
-standard input (-). Given none, archcheck lists the nodes and pods of the current
-kubeconfig's cluster. It changes nothing there.`,
+standard input (-). Given none, archcheck lists the nodes and pods of the
+current kubeconfig's cluster. It changes nothing there.`,
 		Example: `  archcheck diagnose -A
   archcheck diagnose --context edge -n monitoring --deep
   kubectl get nodes,pods -A -o yaml | archcheck diagnose -`,

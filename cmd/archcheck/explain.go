@@ -23,7 +23,7 @@ func newExplain() *cobra.Command {
 	return &cobra.Command{
 		Use:       "explain [CHECK]",
 		Short:     "Give a check's cause, an example and the remedy",
-		Long:      "Give a check's cause, an example and the remedy. Without a name, list the checks.",
+		Long:      "Give a check's cause, an example and the remedy.\nWithout a name, list the checks.",
 		Example:   "  archcheck explain platform-missing\n  archcheck explain",
 		Args:      cobra.MaximumNArgs(1),
 		ValidArgs: choices,

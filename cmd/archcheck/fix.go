@@ -32,13 +32,14 @@ func newFix() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "fix TARGET...",
 		Short: "Plan the registry repairs for verify's findings, and make them",
-		Long: `Verify the targets, and plan what a registry write can mend: assemble a tag from its
-per-architecture builds, add a missing v or non-v alias, flatten a nested index,
-replace a lost child, or correct an entry whose config is right. Only images of
-the same release are combined.
+		Long: `Verify the targets, and plan what a registry write can mend: assemble a tag from
+its per-architecture builds, add a missing v or non-v alias, flatten a nested
+index, replace a lost child, or correct an entry whose config is right. Only
+images of the same release are combined.
 
 Without --apply nothing is written, and the exit code is verify's. With it, fix
-writes to the images named on the command line or matched by --repo, and verifies again.`,
+writes to the images named on the command line or matched by --repo, and
+verifies again.`,
 		Example: `  archcheck fix chart/
   archcheck fix --apply --repo 'ghcr.io/acme/*' chart/
   archcheck fix --apply --from '{repo}-ci:{tag}_{arch}' ghcr.io/acme/app:1.4.0`,

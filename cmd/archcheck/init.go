@@ -21,9 +21,9 @@ func newInit() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init [TARGET...]",
 		Short: "Write a policy from what a release supports today",
-		Long: `Write a short, commented policy to .archcheck.yaml in the working folder. It asks
-the registries which platforms all of the targets' images serve, and which images
-are private. Without a target it writes the defaults.
+		Long: `Write a short, commented policy to .archcheck.yaml in the working folder. It
+asks the registries which platforms all of the targets' images serve, and which
+images are private. Without a target it writes the defaults.
 
 It never overwrites or hides a policy, and writes nothing if an image could not
 be checked.`,

@@ -19,9 +19,9 @@ func newInspect() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "inspect IMAGE...",
 		Short: "Show what a registry holds: platforms, digests and visibility",
-		Long: `Show what a registry holds under each name: its digest, who can pull it, and each
-platform's manifest. The exit code is 1 if an image is absent or refused, and 3
-if one could not be read.`,
+		Long: `Show what a registry holds under each name: its digest, who can pull it, and
+each platform's manifest. The exit code is 1 if an image is absent or refused,
+and 3 if one could not be read.`,
 		Example: `  archcheck inspect ghcr.io/acme/app:1.4.0
   archcheck inspect --deep ghcr.io/acme/app:1.4.0
   archcheck inspect -o json nginx:1.27 redis:7`,

@@ -8,8 +8,8 @@ func newVerify() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify TARGET...",
 		Short: "Check every image that a release names",
-		Long: `Check that every image a target names exists, can be pulled by a stranger and has
-every required platform.
+		Long: `Check that every image a target names exists, can be pulled by a stranger and
+has every required platform.
 
 A TARGET is a chart (folder, .tgz or oci://), an OLM bundle, CSV or catalog, a
 kustomization, a Compose file, manifests (a file, a folder or -), a text list of

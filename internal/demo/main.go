@@ -44,8 +44,8 @@ func run(binary, chart string) error {
 	shell := shell{binary: binary, home: home}
 
 	publish(reg)
-	fmt.Printf(`Release 1.4.0 has been pushed to a registry at %s. Its maintainer is
-logged in there and works on an ARM laptop, where the chart installs.
+	fmt.Printf(`Release 1.4.0 has been pushed to a registry at %s. Its maintainer
+is logged in there and works on an ARM laptop, where the chart installs.
 `, reg.Host)
 	release := []string{chart, "--set", "registry=" + reg.Host}
 	if err := shell.archcheck(1, append([]string{"verify"}, release...)...); err != nil {

@@ -174,7 +174,7 @@ func (d *Draft) YAML() string {
 	}
 	fmt.Fprintf(&b, `platforms: [%s]
 
-# public: anyone can pull, with no credentials. private: no stranger can. any: either.
+# Who can pull: public (anyone, with no login), private (no stranger) or any.
 visibility: %s
 
 # Allow only names that start with one of these.
