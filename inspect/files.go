@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/archcheck/archcheck/internal/imageref"
+	"github.com/archcheck/archcheck/internal/layer"
 	"github.com/archcheck/archcheck/internal/registry"
 )
 
@@ -91,7 +92,7 @@ func (c *Client) addLayer(ctx context.Context, tree *fileTree, ref imageref.Ref)
 		return err
 	}
 	defer func() { _ = blob.Close() }()
-	plain, err := decompress(blob)
+	plain, err := layer.Decompress(blob)
 	if err != nil {
 		return err
 	}

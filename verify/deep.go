@@ -118,6 +118,9 @@ func (s *subject) secondary(u *use) bool { return u.Container == nil && !u.Direc
 
 func (s *subject) skipUnfollowed() {
 	for _, o := range s.opened {
+		if len(o.contents.Missing) > 0 && !s.enforces(report.BlobMissing) {
+			s.skip("deep", "a layer is gone, and the finding that says so is not an error")
+		}
 		if o.contents.Foreign > 0 {
 			s.skip("foreign layers", "they are kept outside the registry, and were not read")
 		}

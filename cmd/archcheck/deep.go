@@ -2,8 +2,12 @@ package main
 
 import (
 	"fmt"
-	"io"
+	"os"
+	"runtime"
+	"runtime/debug"
 	"time"
+
+	"github.com/spf13/cobra"
 
 	"github.com/archcheck/archcheck/internal/console"
 )
@@ -11,20 +15,33 @@ import (
 // logEvery is how often a long read is mentioned where there is no terminal.
 const logEvery = 10 * time.Second
 
-// layerProgress shows the reading of layers on a progress line or, without one,
-// now and then in a log, so that a CI job does not look stalled.
-func layerProgress(line *console.Progress, log io.Writer) func(done, total int64) {
+// watchLayers makes the client show its reading of layers on a progress line or,
+// without one, now and then in the log, so that a CI job does not look stalled.
+func (f *registryFlags) watchLayers(cmd *cobra.Command, line *console.Progress) {
 	var last time.Time
-	return func(done, total int64) {
+	f.opts.Progress = func(done, total int64) {
+		if last.IsZero() {
+			last = time.Now()
+			limitMemory()
+		}
 		text := fmt.Sprintf("reading layers: %s of %s", console.Bytes(done), console.Bytes(total))
 		switch {
-		case line != nil:
+		case line != nil && !f.verbose:
 			line.Set(text)
-		case last.IsZero():
-			last = time.Now()
 		case time.Since(last) >= logEvery:
 			last = time.Now()
-			_, _ = fmt.Fprintln(log, "archcheck:", text)
+			_, _ = fmt.Fprintln(cmd.ErrOrStderr(), "archcheck:", text)
 		}
+	}
+}
+
+// limitMemory keeps garbage from doubling what a large layer takes. The limit is
+// soft, and lies on top of what the targets have taken already.
+func limitMemory() {
+	const forLayers = 144 << 20
+	if os.Getenv("GOMEMLIMIT") == "" {
+		var now runtime.MemStats
+		runtime.ReadMemStats(&now)
+		debug.SetMemoryLimit(int64(now.HeapInuse) + forLayers) //nolint:gosec // far below the maximum
 	}
 }

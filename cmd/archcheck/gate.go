@@ -48,9 +48,7 @@ func (f *gateFlags) open(cmd *cobra.Command, targets []string, timeout time.Dura
 	if g.releases, err = f.targets.releases(targets); err != nil {
 		return nil, nil, err
 	}
-	if !f.registry.verbose {
-		f.registry.opts.Progress = layerProgress(g.progress, cmd.ErrOrStderr())
-	}
+	f.registry.watchLayers(cmd, g.progress)
 	if g.opts.Client, err = f.registry.client(cmd); err != nil {
 		return nil, nil, err
 	}

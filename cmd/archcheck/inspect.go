@@ -34,7 +34,8 @@ and 3 if one could not be read.`,
 			}
 			progress, timeout := console.NewProgress(cmd.ErrOrStderr()), defaultTimeout
 			if deep {
-				registry.opts.Progress, timeout = layerProgress(progress, cmd.ErrOrStderr()), 0
+				registry.watchLayers(cmd, progress)
+				timeout = 0
 			}
 			client, err := registry.client(cmd)
 			if err != nil {

@@ -12,14 +12,14 @@ import (
 var (
 	// inert commands neither make programs nor change what a later command means.
 	inert = strings.Fields(`: [ test true false echo printf umask ulimit wait pwd read type hash getopts break continue trap
-		mkdir sleep date id whoami hostname cat ls grep cut tr dirname basename which`)
+		mkdir rmdir rm touch chown chgrp sleep date id whoami hostname cat ls grep cut tr dirname basename which`)
 	// builtins are the other words that a shell does not look for on PATH.
 	builtins = strings.Fields(`bg fg jobs kill let local logout mapfile readarray shopt times disown enable help history
 		caller compgen complete dirs suspend unalias bind fc`)
 	// decisive commands may run something in place of the last command, or
 	// replace its program.
 	decisive = strings.Fields(`. source eval alias builtin command return uname arch dpkg ln cp mv install rsync curl wget
-		tar unzip gunzip dd mount update-alternatives apk apt apt-get dnf microdnf yum rpm pip pip3 npm go make cargo gcc cc
+		tar unzip gunzip dd mount ldconfig patchelf update-alternatives apk apt apt-get dnf microdnf yum rpm pip pip3 npm go make cargo gcc cc
 		git sudo su env xargs find busybox sh ash bash dash python python3 perl`)
 	// plainWord matches unquoted text that the shell does not expand.
 	plainWord = regexp.MustCompile(`^[^\\*?\[{~]*$`)

@@ -64,6 +64,9 @@ func (f *elfFile) readLinking(info *Info) {
 	}
 	room := maxPart
 	name := func(index uint64) string {
+		if room < 0 {
+			return ""
+		}
 		text, ok := f.text(strings + index)
 		if room -= len(text); !ok || room < 0 {
 			info.Partial = true

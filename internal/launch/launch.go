@@ -277,13 +277,20 @@ func (r Result) Failed() bool {
 // cannotStart records a fault of the file system, unless that may be different
 // by the time it matters.
 func (t *tracer) cannotStart(f Fault) {
-	switch {
-	case t.prepared:
+	if t.prepared {
 		t.giveUp("%s, unless what runs before it sees to that", f.Message)
-	case t.Incomplete:
-		t.giveUp("some of its layers are kept outside the registry")
-	default:
-		f.Check = report.CannotStart
-		t.Faults = append(t.Faults, f)
+		return
 	}
+	t.wrongBase(f)
+}
+
+// wrongBase records a fault of the C library, which no start-up step mends short
+// of a package manager.
+func (t *tracer) wrongBase(f Fault) {
+	if t.Incomplete {
+		t.giveUp("some of its layers are kept outside the registry")
+		return
+	}
+	f.Check = report.CannotStart
+	t.Faults = append(t.Faults, f)
 }

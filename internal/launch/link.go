@@ -69,7 +69,7 @@ func (t *tracer) openLoader(name string, info *executable.Info) (layer.Node, boo
 		t.giveUp("the loader %s is on a volume", quote(info.Loader))
 		return file, false
 	case layer.Absent, layer.Loop:
-		t.cannotStart(Fault{Message: subject + " is not in the image", Remedy: t.loaderRemedy(info.Loader)})
+		t.wrongBase(Fault{Message: subject + " is not in the image", Remedy: t.loaderRemedy(info.Loader)})
 		return file, false
 	}
 	content := file.Content()
@@ -140,7 +140,7 @@ func (t *tracer) openLibrary(s *search, by *object, library string) *object {
 	}
 	elsewhere := t.fs.Locate(path.Base(library))
 	switch {
-	case injected(library), elsewhere != "" && (!sure || t.OpenEnv), s.preloads:
+	case injected(library), elsewhere != "" && (!sure || s.open), s.preloads:
 		t.giveUp("%s is not where the loader looks, but may be supplied at run time", quote(library))
 	case wrong != nil && !t.prepared && !t.Incomplete:
 		t.fits(subject(wrong.name), wrong.Info)
@@ -186,7 +186,7 @@ func (t *tracer) checkVersions(objects []*object, loaded map[string]*object) {
 			if newest := newestLike(version, provider.Defines); newest != "" {
 				message += ": its newest is " + quote(newest)
 			}
-			t.cannotStart(Fault{
+			t.wrongBase(Fault{
 				Message: message,
 				Remedy:  "It was built against a newer library than the image has. Build it on the same release as the last stage's base image, or use a newer base.",
 			})

@@ -28,6 +28,8 @@ type search struct {
 	env, system []string
 	// complete says that the loader searches no other folders than these.
 	complete bool
+	// open says that its settings may be other than the image shows.
+	open bool
 	// preloads says that libraries are loaded that may stand in for others.
 	preloads bool
 }
@@ -55,10 +57,10 @@ func (t *tracer) newSearch(name string, file layer.Node) *search {
 		env:      folderList(t.Env["LD_LIBRARY_PATH"]),
 		preloads: t.Env["LD_PRELOAD"] != "" || t.fs.Lookup("/etc/ld.so.preload").Outcome != layer.Absent,
 	}
-	if s.preloads {
-		// Most images preload an allocator, which stands in for nothing.
-		s.preloads = !strings.Contains(t.Env["LD_PRELOAD"], "malloc")
-	}
+	// Most images that preload anything preload an allocator, which stands in for nothing.
+	s.preloads = s.preloads && !strings.Contains(t.Env["LD_PRELOAD"], "malloc")
+	cache := t.fs.Lookup("/etc/ld.so.cache")
+	s.open = t.OpenEnv || cache.Outcome != layer.Absent && len(cache.Content().Paths) == 0
 	// gcompat and libc6-compat put musl, or a stub that runs it, in glibc's place.
 	compat := len(file.Content().Program.Defines) == 0 && t.fs.Lookup("/lib/libgcompat.so.0").Outcome == layer.Found
 	switch {

@@ -48,7 +48,7 @@ func Read(ctx context.Context, src io.Reader) (*Summary, error) {
 func read(ctx context.Context, src io.Reader, limit limits) (*Summary, error) {
 	ahead := readAhead(src)
 	defer ahead.stop()
-	plain, err := decompress(ahead)
+	plain, err := Decompress(ahead)
 	if err != nil {
 		return nil, ahead.blame(err)
 	}

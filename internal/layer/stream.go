@@ -25,8 +25,9 @@ const (
 // that there is only one such window in memory.
 var wideWindow sync.Mutex
 
-// decompress goes by the first bytes, as runtimes do: media types often lie.
-func decompress(src io.Reader) (io.ReadCloser, error) {
+// Decompress returns the archive in a layer, which the caller must close. It goes
+// by the first bytes, as runtimes do: media types often lie.
+func Decompress(src io.Reader) (io.ReadCloser, error) {
 	r := bufio.NewReaderSize(src, 64<<10)
 	head, _ := r.Peek(zstd.HeaderMaxSize) // an error comes again with the next read
 	var frame zstd.Header
