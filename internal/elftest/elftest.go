@@ -30,9 +30,9 @@ type File struct {
 	CPUArch byte
 	// GoSettings are KEY=VALUE pairs of Go's build info, besides GOARCH.
 	GoSettings []string
-	// Before, Between and After are bytes of filler: before the loader's tables,
-	// between them and the dynamic section, and after that.
-	Before, Between, After int
+	// Before, Within, Between and After are bytes of filler: before the loader's
+	// tables, among them, between them and the dynamic section, and after that.
+	Before, Within, Between, After int
 }
 
 var machines = map[string]struct {
@@ -212,7 +212,7 @@ func (f File) writeTables(w *writer) (dynamic []int) {
 		w.put(4, name(library), 16, next(i, len(f.Requires), 16+16*len(versions)))
 		for j, version := range versions {
 			strong := strings.TrimSuffix(version, "?")
-			w.put(4, 0)
+			w.put(4, hash(strong))
 			w.put(2, 2*(len(version)-len(strong)), 0)
 			w.put(4, name(strong), next(j, len(versions), 16))
 		}
@@ -224,9 +224,19 @@ func (f File) writeTables(w *writer) (dynamic []int) {
 		w.put(2, 1, 0, i+2, 1)
 		w.put(4, 0, 20, next(i, len(f.Defines), 28), name(version), 0)
 	}
-	dynamic = append(dynamic, int(elf.DT_STRTAB), base+w.Len(), int(elf.DT_STRSZ), len(text))
+	dynamic = append(dynamic, int(elf.DT_STRTAB), base+w.pad(f.Within), int(elf.DT_STRSZ), len(text))
 	w.Write(text)
 	return dynamic
+}
+
+// hash is ELF's hash of a name.
+func hash(name string) int {
+	var h uint32
+	for _, c := range []byte(name) {
+		h = h<<4 + uint32(c)
+		h = (h ^ h>>24&0xf0) & 0x0fffffff
+	}
+	return int(h)
 }
 
 // PE returns the headers of a Windows program for a machine of debug/pe.

@@ -195,11 +195,11 @@ func (f *elfFile) watch(data []byte) {
 	case slices.ContainsFunc(f.wanted, func(s span) bool { return s.overlaps(offset, size) }),
 		dynamic != nil && offset < dynamicHead:
 		f.pin()
-	case dynamic != nil && f.dynamic == nil && namesLibrary(f.withSeam(data)),
+	case dynamic != nil && f.dynamic == nil && f.mayHoldTables(f.withSeam(data)),
 		f.machine == elf.EM_ARM && bytes.Contains(f.withSeam(data), []byte(armVendor)):
-		// What points at these parts has yet to come: Go's linker and patchelf
-		// put the loader's tables mid-file, and only the section headers, at
-		// the very end, locate ARM attributes.
+		// What points at these parts has yet to come: the loader's tables can
+		// be longer than the head, or lie mid-file as Go's linker and patchelf put
+		// them, and only the section headers, at the very end, locate ARM attributes.
 		f.guess()
 		f.lookAhead = true
 	case f.lookAhead:
@@ -216,9 +216,17 @@ func (f *elfFile) withSeam(data []byte) []byte {
 	return f.scratch
 }
 
-// namesLibrary reports whether data holds a C string that looks like the name
-// of a shared library or one of glibc's symbol versions.
-func namesLibrary(data []byte) bool {
+// mayHoldTables reports whether data holds what looks like the need for a version
+// of glibc, or a C string that names such a version or a shared library.
+func (f *elfFile) mayHoldTables(data []byte) bool {
+	// The hashes of GLIBC_2.10 to GLIBC_2.79 differ only in their lowest byte.
+	hash := "\x91\x96\x06\x00\x00" // and no flags
+	if f.order == binary.BigEndian {
+		hash = "\x06\x96\x91"
+	}
+	if bytes.Contains(data, []byte(hash)) {
+		return true
+	}
 	for _, mark := range []string{".so", "GLIBC_"} {
 		for rest, found := data, true; found; {
 			if _, rest, found = bytes.Cut(rest, []byte(mark)); found {

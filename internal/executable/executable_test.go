@@ -73,7 +73,7 @@ func TestLargeFileAsAStream(t *testing.T) {
 	for shift := 0; shift < 1024; shift += 48 {
 		file, want := dynamic("arm")
 		file.GoSettings, file.CPUArch = []string{"GOARM=6"}, 10
-		file.Before, file.Between, file.After = 7<<20-shift, 1<<20-256, 1<<20
+		file.Before, file.Within, file.Between, file.After = 7<<20-shift, 1<<20, 1<<20-256, 1<<20
 		want.Variant, want.VariantBy = "v7", ByAttributes
 		if shift%96 == 0 {
 			file.CPUArch, want.Variant, want.VariantBy = 0, "v6", "GOARM=6"
