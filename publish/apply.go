@@ -24,7 +24,7 @@ var errMoved = errors.New("the tag moved")
 // Of an Assemble or Retag plan, no tag is written until every change has been
 // allowed and its content is in place. The changes of a Fix plan are made one by
 // one, whatever becomes of the others. The error matches [ErrRefused] if a
-// change was refused; any other error may pass, and the same call can be repeated.
+// change was refused; any other may pass, and a new plan then finishes the job.
 func (p *Publisher) Apply(ctx context.Context, plan *Plan) error {
 	var pending []*Change
 	for i := range plan.Changes {
@@ -32,7 +32,7 @@ func (p *Publisher) Apply(ctx context.Context, plan *Plan) error {
 		if c.work == nil {
 			return errors.New("the plan was not made by a Publisher")
 		}
-		if c.Status == Planned || c.Status == Failed {
+		if c.Status == Planned {
 			pending = append(pending, c)
 		}
 	}
@@ -58,12 +58,17 @@ func (p *Publisher) Apply(ctx context.Context, plan *Plan) error {
 	return nil
 }
 
+// record makes a change that ended in err say no more than was done.
 func (c *Change) record(err error) error {
-	switch {
-	case errors.Is(err, ErrRefused):
-		c.Status, c.Reason = Refused, err.Error()
-	case err != nil:
-		c.Status, c.Reason = Failed, err.Error()
+	if err == nil {
+		return nil
+	}
+	c.Status, c.Reason, c.Backups = Failed, err.Error(), append([]string{}, c.work.kept...)
+	if errors.Is(err, ErrRefused) {
+		c.Status = Refused
+	}
+	if !c.work.written {
+		c.Undo = ""
 	}
 	return err
 }
@@ -110,7 +115,8 @@ func (p *Publisher) commit(ctx context.Context, c *Change) error {
 		}
 		switch {
 		case err == nil:
-			c.Status, c.Reason = Done, ""
+			// Those of an earlier plan stay, and so they are reported.
+			c.Status, c.Backups = Done, append([]string{}, c.work.kept...)
 			return nil
 		case !errors.Is(err, errMoved):
 			return err
@@ -133,12 +139,6 @@ func (p *Publisher) planAgain(ctx context.Context, c *Change) error {
 		return err
 	}
 	fresh.Notes = append(fresh.Notes, "someone else moved the tag meanwhile, so it was planned again")
-	// Backups that were made stay, and so they are reported.
-	for _, tag := range c.work.kept {
-		if !slices.Contains(fresh.Backups, tag) {
-			fresh.Backups = append(fresh.Backups, tag)
-		}
-	}
 	fresh.work.kept = c.work.kept
 	if *c = fresh; c.Status == Refused {
 		return store.Refuse("%s", c.Reason)
@@ -167,14 +167,15 @@ func (p *Publisher) move(ctx context.Context, c *Change) error {
 	if err := expect(w.was().String()); err != nil {
 		return err
 	}
-	if err := p.store.Tag(ctx, w.dest, w.image); errors.Is(err, ErrRefused) {
+	err := p.store.Tag(ctx, w.dest, w.image)
+	if w.written = !errors.Is(err, ErrRefused); !w.written {
 		return err
 	} else if err != nil {
 		return fmt.Errorf("%w\nThe tag is either as it was or as planned, and whole. Run the command again to finish", err)
 	}
 	// A rival that read the tag just before this write is about to overwrite it.
 	// Outwaiting its read and write lets the read below see that.
-	err := pause(ctx, min(50*time.Millisecond+2*time.Since(start), 2*time.Second))
+	err = pause(ctx, min(50*time.Millisecond+2*time.Since(start), 2*time.Second))
 	if err == nil {
 		err = expect(c.After.Digest)
 	}
@@ -199,10 +200,12 @@ func (p *Publisher) backUp(ctx context.Context, c *Change) error {
 		}
 		switch {
 		case err == nil:
-			w.kept = append(w.kept, b.tag.String())
+			if !slices.Contains(w.kept, b.tag.String()) {
+				w.kept = append(w.kept, b.tag.String())
+			}
 		case store.Incomplete(err) && b.digest == w.was() && !w.old.Whole():
 			// Some registries look further down than an index's own entries.
-			c.Backups, c.Notes = []string{}, append(c.Notes, noBackup(b.digest))
+			c.Notes = append(c.Notes, noBackup(b.digest))
 		default:
 			return fmt.Errorf("%w\nThe backup comes first, so %s has not moved", err, c.Tag)
 		}

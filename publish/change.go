@@ -40,9 +40,10 @@ type work struct {
 	old     *index.Image
 	cargo   *store.Cargo
 	backups []backup
-	// staged says that the content is in place, and kept lists the backups made.
-	staged bool
-	kept   []string
+	// staged says that the content is in place, written that the tag may have
+	// moved, and kept lists the backups made.
+	staged, written bool
+	kept            []string
 }
 
 type backup struct {
@@ -100,6 +101,7 @@ func (p *Publisher) change(ctx context.Context, dest imageref.Ref, r recipe) (Ch
 	}
 	if len(w.forced) > 0 && !p.options.Force {
 		c.Status, c.Reason = Refused, strings.Join(w.forced, "\n")
+		c.Backups, c.Undo = []string{}, ""
 	}
 	return c, err
 }

@@ -145,7 +145,7 @@ func unrepaired(f report.Finding) Unrepaired {
 	u := Unrepaired{Check: f.Check, Image: f.Image, Platform: f.Platform}
 	switch f.Check {
 	case report.NotPublic, report.NotPrivate:
-		u.Needs, u.Why = NeedsSetting, "visibility is set in the registry's own settings"
+		u.Needs, u.Why = NeedsSetting, "no push can change who may pull a repository"
 	case report.Unreachable:
 		u.Needs, u.Why = NeedsRetry, "it could not be checked"
 	case report.Signature:

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/archcheck/archcheck/inspect"
 	"github.com/archcheck/archcheck/internal/testregistry"
@@ -359,4 +360,41 @@ func TestAPlanFromJSONIsNotApplied(t *testing.T) {
 	if err == nil || app.Digest("1.0") != "" {
 		t.Errorf("got %v and the tags %v", err, app.Tags())
 	}
+}
+
+// With one slot for the host, the upload holds it while the download is cut.
+func TestCopyWithinOneHostNeedsOneSlot(t *testing.T) {
+	reg := open(t, false)
+	ci := reg.Repo("ci/app")
+	data := bytes.Repeat([]byte("x"), 1<<20)
+	layer := ci.Blob("application/vnd.oci.image.layer.v1.tar", data)
+	ci.Image(testregistry.Image{Tag: "rc", Platform: arm64, Layers: []testregistry.Layer{{Blob: &layer}}})
+	reg.SetFault(func(r testregistry.Request) http.Handler {
+		switch {
+		case r.URL.Query().Has("mount"):
+			return testregistry.Status(http.StatusForbidden)
+		case r.Method != http.MethodGet || r.Ref != layer.Digest.String() || r.Header.Get("Range") != "":
+			return nil
+		}
+		return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Length", fmt.Sprint(len(data)))
+			_, _ = w.Write(data[:len(data)/2])
+		})
+	})
+	client, err := inspect.NewClient(inspect.Options{Concurrency: 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	publisher, _ := publish.New(client, publish.Options{})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	plan, err := publisher.Retag(ctx, ci.Ref("rc"), []string{reg.Repo("acme/app").Ref("1.0")})
+	if err == nil {
+		err = publisher.Apply(ctx, plan)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	holds(t, reg.Repo("acme/app"), "1.0", arm64)
 }

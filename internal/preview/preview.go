@@ -82,10 +82,8 @@ func (p *printer) change(c publish.Change) {
 	if c.Sign {
 		p.field("sign", c.After.Digest)
 	}
-	if c.Status != publish.Refused {
-		for _, tag := range c.Backups {
-			p.field("backup", tag)
-		}
+	for _, tag := range c.Backups {
+		p.field("backup", tag)
 	}
 	for _, note := range c.Notes {
 		p.field("note", note)

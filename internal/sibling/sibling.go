@@ -78,7 +78,7 @@ func (f *Finder) Find(ctx context.Context, image *inspect.Image, want report.Pla
 			}
 		}
 		why := reject(entry, want, peers)
-		if why == "" && image.Visibility == report.Public && found.Visibility == report.Private && !f.named(ref, want, name) {
+		if why == "" && f.exposes(image, ref, found, want) {
 			why = "is private, and copying it would publish it: name it with --from if that is meant"
 		}
 		if why != "" {
@@ -90,9 +90,12 @@ func (f *Finder) Find(ctx context.Context, image *inspect.Image, want report.Pla
 	return search
 }
 
-// named reports whether one of the user's templates gives name.
-func (f *Finder) named(ref imageref.Ref, want report.Platform, name string) bool {
-	return slices.ContainsFunc(f.Templates, func(template string) bool { return expand(template, ref, want) == name })
+// exposes reports whether copying found to image, at ref, could publish a private
+// build that none of the user's templates names.
+func (f *Finder) exposes(image *inspect.Image, ref imageref.Ref, found *inspect.Image, want report.Platform) bool {
+	_, same := imageref.CutPrefix(found.Name, ref.Repository())
+	return found.Visibility == report.Private && image.Visibility != report.Private && !same &&
+		!slices.ContainsFunc(f.Templates, func(template string) bool { return expand(template, ref, want) == found.Name })
 }
 
 func (f *Finder) names(ctx context.Context, ref imageref.Ref, want report.Platform) []string {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,8 +15,10 @@ import (
 	"oras.land/oras-go/v2"
 	"oras.land/oras-go/v2/content"
 	"oras.land/oras-go/v2/content/memory"
+	"oras.land/oras-go/v2/registry/remote/errcode"
 
 	"github.com/archcheck/archcheck/internal/imageref"
+	"github.com/archcheck/archcheck/internal/transport"
 )
 
 const (
@@ -98,31 +101,25 @@ func (s *Store) sendBlob(ctx context.Context, to imageref.Ref, p *parcel, progre
 		mountFrom = p.from.Path
 	}
 	for attempt := 1; ; attempt++ {
-		body := &download{progress: progress, open: func() (io.ReadCloser, error) {
-			return s.repository(p.from).Blobs().Fetch(ctx, p.Descriptor)
-		}}
-		var err error
-		if mountFrom != "" {
-			err = s.repository(to).Mount(ctx, p.Descriptor, mountFrom, func() (io.ReadCloser, error) { return body, nil })
-		} else {
-			err = s.repository(to).Blobs().Push(ctx, p.Descriptor, body)
-		}
-		streamed, read, openErr := body.finish()
+		body := &download{progress: progress}
+		err := s.upload(ctx, to, p, mountFrom, body)
+		_ = body.Close()
 		if err == nil {
-			progress(p.Size - read)
+			progress(p.Size - body.read)
 			s.mounts.Store(mountKey, to.Path)
 			return nil
 		}
-		progress(-read)
-		status, _ := answer(err)
-		switch {
-		case openErr != nil:
-			return readError(at(p.from, p.Digest), openErr)
-		case !streamed && status != 0 && mountFrom != "":
+		progress(-body.read)
+		switch status, words := answer(err); {
+		case body.openErr != nil:
+			return readError(at(p.from, p.Digest), body.openErr)
+		case body.source == nil && mountFrom != "" && status != 0:
 			// A registry may refuse to mount and still take an upload.
 			mountFrom, attempt = "", 0
 			continue
-		case !streamed && attempt > 1, attempt >= uploadAttempts, !worthRetrying(status, attempt):
+		case strings.Contains(words, errcode.ErrorCodeDigestInvalid):
+			return Refuse("the bytes of %s do not match that digest, so %s refused them: push the source again", at(p.from, p.Digest), to.Registry)
+		case attempt == uploadAttempts || !worthRetrying(err, attempt, body.started):
 			return WriteError(to, err)
 		}
 		select {
@@ -133,66 +130,65 @@ func (s *Store) sendBlob(ctx context.Context, to imageref.Ref, p *parcel, progre
 	}
 }
 
-// worthRetrying reports whether an upload may succeed if it starts afresh. A
-// token or an upload session can expire while a long one is under way.
-func worthRetrying(status, attempt int) bool {
-	return status == 0 || attempt == 1 && (status == http.StatusUnauthorized || status == http.StatusNotFound)
+// upload opens the source only when it is needed, but before the upload takes a
+// slot at a host that the two may share.
+func (s *Store) upload(ctx context.Context, to imageref.Ref, p *parcel, mountFrom string, body *download) error {
+	open := func() (io.ReadCloser, error) {
+		body.source, body.openErr = s.repository(p.from).Blobs().Fetch(ctx, p.Descriptor)
+		return body, body.openErr
+	}
+	if mountFrom != "" {
+		return s.repository(to).Mount(ctx, p.Descriptor, mountFrom, open)
+	}
+	if _, err := open(); err != nil {
+		return err
+	}
+	return s.repository(to).Blobs().Push(ctx, p.Descriptor, body)
 }
 
-// download is a blob that is fetched only once the upload asks for its bytes.
-// net/http may still be reading it when the upload has failed.
+// worthRetrying reports whether an upload may succeed if it starts afresh. A
+// token or an upload session can expire while a long one is under way. What
+// failed before the stream started, the transport has retried already.
+func worthRetrying(err error, attempt int, started bool) bool {
+	if fault, ok := errors.AsType[*transport.Fault](err); ok && fault.Permanent() {
+		return false
+	}
+	if status, _ := answer(err); status != 0 {
+		return attempt == 1 && (status == http.StatusUnauthorized || status == http.StatusNotFound)
+	}
+	return started || attempt == 1
+}
+
+// download is a blob on its way into an upload. net/http may still be reading it
+// when the upload has failed, so its counts are final only once it is closed.
 type download struct {
-	open     func() (io.ReadCloser, error)
+	source   io.ReadCloser
+	openErr  error
 	progress func(int64)
 
-	mu      sync.Mutex
-	body    io.ReadCloser
-	started bool
-	closed  bool
-	read    int64
-	openErr error
+	mu              sync.Mutex
+	started, closed bool
+	read            int64
 }
 
 func (d *download) Read(p []byte) (int, error) {
-	body, err := d.stream()
-	if err != nil {
-		return 0, err
-	}
-	n, err := body.Read(p)
+	n, err := d.source.Read(p)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if !d.closed {
+		d.started = true
 		d.read += int64(n)
 		d.progress(int64(n))
 	}
 	return n, err
 }
 
-func (d *download) stream() (io.Reader, error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.closed {
-		return nil, errors.New("the upload has ended")
-	}
-	if !d.started {
-		d.started = true
-		d.body, d.openErr = d.open()
-	}
-	return d.body, d.openErr
-}
-
 func (d *download) Close() error {
-	d.finish()
-	return nil
-}
-
-// finish closes the download, and says how far it got.
-func (d *download) finish() (started bool, read int64, openErr error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if !d.closed && d.body != nil {
-		d.body.Close()
+	open := !d.closed && d.source != nil
+	if d.closed = true; open {
+		return d.source.Close()
 	}
-	d.closed = true
-	return d.started, d.read, d.openErr
+	return nil
 }

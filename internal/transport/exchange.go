@@ -26,6 +26,9 @@ var errStalled = errors.New("stalled")
 // body gives up its slot early, so that a copy within one host cannot deadlock.
 func (t *Transport) exchange(req *http.Request, vet vetting, patience time.Duration) (*http.Response, error) {
 	limiter := t.host(req.URL.Host).limiter
+	if req.Context().Value(resumingKey{}) != nil {
+		limiter = newLimiter(1)
+	}
 	wave, err := limiter.acquire(req.Context())
 	if err != nil {
 		return nil, err

@@ -26,6 +26,10 @@ type Fault struct {
 
 func (f *Fault) Error() string { return f.Cause }
 
+// Permanent reports whether another attempt would end alike, for callers that
+// retry a streamed upload themselves.
+func (f *Fault) Permanent() bool { return f.permanent }
+
 func faultf(format string, args ...any) *Fault { return &Fault{Cause: fmt.Sprintf(format, args...)} }
 
 func (f *Fault) final(advice string) *Fault {

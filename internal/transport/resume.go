@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -40,9 +41,13 @@ func (r *resumer) Read(p []byte) (int, error) {
 	}
 }
 
+// resumingKey marks a request that waits for no slot: the upload that the
+// download feeds may hold the last one.
+type resumingKey struct{}
+
 func (r *resumer) resume() error {
 	_ = r.body.Close()
-	req := r.req.Clone(r.req.Context())
+	req := r.req.Clone(context.WithValue(r.req.Context(), resumingKey{}, true))
 	req.Header.Set("Range", fmt.Sprintf("bytes=%d-", r.offset))
 	resp, err := r.again(req)
 	if err != nil {
