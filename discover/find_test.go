@@ -5,8 +5,10 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -146,6 +148,36 @@ spec:
 func TestStdinTakesAList(t *testing.T) {
 	if refs := findInText(t, "acme/a:1 acme/b:2\n"); len(refs) != 2 || refs[1].Origin.File != stdinName {
 		t.Errorf("got %+v", refs)
+	}
+}
+
+// Damaged input may be refused or read, but a line that is given must exist.
+func TestDamagedInputNeverPanics(t *testing.T) {
+	archives, _ := filepath.Glob("testdata/find/*.txtar")
+	random := rand.New(rand.NewPCG(1, 2))
+	token := regexp.MustCompile(`"[^"\n]*"|[\w./-]+|\{[^{}]*\}|\[[^\[\]]*\]`)
+	junk := []string{"null", "[]", "{}", "[null]", "[[]]", "[{}]", `""`, "1", "{a: }", `"$("`, `"-"`, `":"`, "image", "containers"}
+	for _, path := range archives {
+		archive, err := txtar.ParseFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, file := range archive.Files {
+			spots := token.FindAllIndex(file.Data, -1)
+			if len(spots) == 0 || strings.HasPrefix(file.Name, "find ") {
+				continue
+			}
+			for range 3 * len(spots) {
+				spot := spots[random.IntN(len(spots))]
+				text := string(file.Data[:spot[0]]) + junk[random.IntN(len(junk))] + string(file.Data[spot[1]:])
+				result, err := Find(t.Context(), []string{"-"}, Options{Stdin: strings.NewReader(text)})
+				for i := 0; err == nil && i < len(result.References); i++ {
+					if line := result.References[i].Origin.Line; line < 1 || line > strings.Count(text, "\n") {
+						t.Fatalf("line %d of:\n%s", line, text)
+					}
+				}
+			}
+		}
 	}
 }
 

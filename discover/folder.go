@@ -102,11 +102,11 @@ var foreignFolders = []string{".git", ".hg", ".svn", ".github", ".gitea", ".forg
 	".terraform", ".venv", ".idea", ".vscode", "node_modules", "__MACOSX"}
 
 func (l *listing) walk(ctx context.Context, dir string, rules ignores, kustomized bool) error {
-	real := kustomize.RealPath(dir)
-	if l.entered[real] {
+	resolved := kustomize.RealPath(dir)
+	if l.entered[resolved] {
 		return ctx.Err()
 	}
-	l.entered[real] = true
+	l.entered[resolved] = true
 	entries, err := os.ReadDir(dir)
 	if err = errors.Join(err, ctx.Err()); err != nil {
 		return err

@@ -197,9 +197,10 @@ func (p place) withDefaults(node *yaml.Node) place {
 	for _, scope := range []*yaml.Node{document.Get(node, "global"), node} {
 		for _, key := range []string{"base", "defaultRegistry", "imagePrefix", "registry", "imageRegistry", "hub"} {
 			if registry := document.String(scope, key); isPrefix(registry) && parses(strings.TrimSuffix(registry, "/")+"/name") {
-				p.registry, p.tag = registry, cmp.Or(document.String(scope, "tag"), document.String(scope, "imageTag"))
+				p.registry = registry
 			}
 		}
+		p.tag = cmp.Or(document.String(scope, "tag"), document.String(scope, "imageTag"), p.tag)
 	}
 	return p
 }

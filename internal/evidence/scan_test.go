@@ -86,6 +86,7 @@ func TestStructures(t *testing.T) {
 		{`{IMAGE_REGISTRY: r.example, DB_IMAGE: "postgres:16"}`, "postgres:16"},
 		{`global: {hub: r.example/mesh, tag: v1, proxy: {image: proxy}}`, "?r.example/mesh/proxy:v1"},
 		{`images: {base: r.example/acme, parts: {db: {image: db, tag: v1}}}`, "?r.example/acme/db:v1"},
+		{`{base: r.example/acme, db: {tag: v1, match: [{image: db-alpine}]}}`, "?r.example/acme/db-alpine:v1"},
 		{`{DB_IMAGE: db, DB_REPO_URL: r.example/acme, DB_VERSION: "2"}`, "?r.example/acme/db:2"},
 		{`DB_PASSWORD: r.example/looks:v1.0`, ""},
 		{`images: [{name: old, newName: acme/new, newTag: "1"}]`, "?acme/new:1"},

@@ -136,10 +136,10 @@ func (d *guardedDisk) ReadFile(path string) ([]byte, error) {
 }
 
 func (d *guardedDisk) read(path string) ([]byte, error) {
-	real := RealPath(path)
+	resolved := RealPath(path)
 	text, err := document.ReadFile(path)
 	if errors.Is(err, document.ErrBinary) {
-		d.files[real] = &File{fault: err}
+		d.files[resolved] = &File{fault: err}
 		return readBinary(path) // for a generator
 	} else if err != nil {
 		return nil, err
@@ -148,14 +148,14 @@ func (d *guardedDisk) read(path string) ([]byte, error) {
 	if file.Docs, file.fault = document.Parse(path, text); errors.Is(file.fault, document.ErrLimit) {
 		return nil, file.fault
 	}
-	d.files[real] = file
+	d.files[resolved] = file
 	if err := checkPlugins(path, file.Docs); err != nil {
 		return nil, err
 	}
 	if !IsFile(path) || len(file.Docs) == 0 {
 		return text, nil
 	}
-	if err := checkLocal(path, file.Docs[0], ""); err != nil || real != d.root {
+	if err := checkLocal(path, file.Docs[0], ""); err != nil || resolved != d.root {
 		return text, err
 	}
 	return askForOrigins(text), nil
