@@ -17,6 +17,9 @@ import (
 // formats that people read. JSON lists all.
 const maxListed = 8
 
+// noName stands for a reference that is the empty string.
+const noName = "(empty)"
+
 // group is the findings that differ only in platform.
 type group struct {
 	report.Finding // the first

@@ -52,7 +52,9 @@ func writeJUnit(b *bytes.Buffer, r *report.Report, opts Options) error {
 	var names []string
 	origins, findings := map[string][]report.Origin{}, map[string][]report.Finding{}
 	for _, image := range r.Images {
-		names, origins[image.Image] = append(names, image.Image), image.Origins
+		if image.Image != "" { // or its finding goes by the workload's name
+			names, origins[image.Image] = append(names, image.Image), image.Origins
+		}
 	}
 	for _, f := range r.Findings {
 		name := subject(f)
@@ -85,7 +87,7 @@ func writeJUnit(b *bytes.Buffer, r *report.Report, opts Options) error {
 // else an error if it went unchecked. Other findings are its output.
 func junitCaseOf(name string, origins []report.Origin, findings []report.Finding, failOn report.Severity) junitCase {
 	at := primary(report.Finding{Origins: origins})
-	c := junitCase{Name: cmp.Or(console.Clean(name), "(empty)"), Class: "archcheck", File: console.Clean(at.File), Line: at.Line}
+	c := junitCase{Name: cmp.Or(console.Clean(name), "release"), Class: "archcheck", File: console.Clean(at.File), Line: at.Line}
 	byLevel := map[level][]report.Finding{}
 	for _, f := range findings {
 		l := statusOf(f, failOn).level

@@ -1,6 +1,7 @@
 package output
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/archcheck/archcheck/internal/platform"
@@ -41,7 +42,7 @@ func matrix(r *report.Report, failOn report.Severity) (columns []report.Platform
 	columns = platform.Set(columns)
 	findings := byImage(r.Findings)
 	for _, image := range r.Images {
-		line := row{image: image.Image, status: cell{"ok", sound}}
+		line := row{image: cmp.Or(image.Image, noName), status: cell{"ok", sound}}
 		for _, f := range findings[image.Image] {
 			if status := statusOf(f, failOn); status.level > line.status.level {
 				line.status = status

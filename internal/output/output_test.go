@@ -135,6 +135,19 @@ func TestVerdict(t *testing.T) {
 	}
 }
 
+func TestEmptyReference(t *testing.T) {
+	origins := []report.Origin{{Kind: "Pod", Name: "app"}}
+	r := &report.Report{
+		Result: report.Fail, Images: []report.Image{{Origins: origins}},
+		Findings: []report.Finding{{Check: report.BadReference, Severity: report.Error, Origins: origins}},
+	}
+	for format, want := range map[Format]string{Text: "FAIL    (empty)  (bad-reference)", JUnit: `tests="1" failures="1"`} {
+		if got := render(t, format, r, Options{}); !strings.Contains(got, want) {
+			t.Errorf("want %s in:\n%s", want, got)
+		}
+	}
+}
+
 func TestFingerprints(t *testing.T) {
 	prints := func(r *report.Report) (all []string) {
 		for _, result := range sarifOf(r, Options{}).Runs[0].Results {

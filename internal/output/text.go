@@ -2,6 +2,7 @@ package output
 
 import (
 	"bytes"
+	"cmp"
 	"regexp"
 	"strings"
 
@@ -223,7 +224,7 @@ func (t textWriter) finding(g *group) {
 
 // listing writes an image with every origin, for the list of images.
 func (t textWriter) listing(image report.Image) {
-	t.line(t.Bold(console.Clean(image.Image)))
+	t.line(t.Bold(console.Clean(cmp.Or(image.Image, noName))))
 	for _, o := range image.Origins {
 		via := console.Clean(string(o.Via))
 		where, what := position(o.File, o.Line), holder(o)
