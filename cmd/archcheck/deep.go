@@ -38,10 +38,10 @@ func (f *registryFlags) watchLayers(cmd *cobra.Command, line *console.Progress) 
 // limitMemory keeps garbage from doubling what a large layer takes. The limit is
 // soft, and lies on top of what the targets have taken already.
 func limitMemory() {
-	const forLayers = 144 << 20
+	const forLayers = 112 << 20
 	if os.Getenv("GOMEMLIMIT") == "" {
 		var now runtime.MemStats
 		runtime.ReadMemStats(&now)
-		debug.SetMemoryLimit(int64(now.HeapInuse) + forLayers) //nolint:gosec // far below the maximum
+		debug.SetMemoryLimit(int64(now.HeapInuse) + forLayers)
 	}
 }

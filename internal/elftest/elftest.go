@@ -60,7 +60,7 @@ type writer struct {
 // put writes numbers of one size.
 func (w *writer) put(size int, values ...int) {
 	for _, v := range values {
-		all := w.order.AppendUint64(nil, uint64(v)) //nolint:gosec // not negative
+		all := w.order.AppendUint64(nil, uint64(v))
 		if w.order == binary.BigEndian {
 			w.Write(all[8-size:])
 		} else {

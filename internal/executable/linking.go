@@ -26,7 +26,7 @@ func (f *elfFile) parseDynamic(s span) {
 		if len(e) < 2*word || f.word(e) == uint64(elf.DT_NULL) || len(f.dynamic) == maxNames {
 			break
 		}
-		f.dynamic = append(f.dynamic, dynamicEntry{elf.DynTag(f.word(e)), f.word(e[word:])}) //nolint:gosec // an absurd tag matches none
+		f.dynamic = append(f.dynamic, dynamicEntry{elf.DynTag(f.word(e)), f.word(e[word:])})
 	}
 	strings, _ := f.table(elf.DT_STRTAB)
 	for _, e := range f.dynamic {

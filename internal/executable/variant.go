@@ -68,8 +68,8 @@ func (f *elfFile) findGoInfo(offset uint64, data []byte) {
 		if _, rest, found = bytes.Cut(rest, []byte(goMagic)); !found || len(rest) < 2 {
 			return
 		}
-		at := offset + uint64(len(data)-len(rest)-len(goMagic)) //nolint:gosec // rest is a suffix of data
-		const inline = 2                                        // Go 1.18 and later; older versions record no settings
+		at := offset + uint64(len(data)-len(rest)-len(goMagic))
+		const inline = 2 // Go 1.18 and later; older versions record no settings
 		if int(rest[0]) == f.wordSize() && rest[1]&inline != 0 &&
 			slices.ContainsFunc(f.segments, func(s segment) bool { return s.writable && s.overlaps(at, 1) }) {
 			f.goInfo = at

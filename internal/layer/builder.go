@@ -58,7 +58,7 @@ func (b *builder) put(name string, f File, listed bool) {
 }
 
 func (b *builder) add(s []byte) uint32 {
-	offset := uint32(len(b.text) + 1) //nolint:gosec // a block is a few MiB at most
+	offset := uint32(len(b.text) + 1)
 	b.text = append(binary.AppendUvarint(b.text, uint64(len(s))), s...)
 	return offset
 }

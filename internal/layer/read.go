@@ -132,7 +132,7 @@ func (s *scanner) entry(b *builder, header *tar.Header, body io.Reader) error {
 		return nil
 	}
 	name := b.place(header.Name)
-	f, listed := File{Kind: Special, Exec: uint8(header.Mode & 0o111)}, false //nolint:gosec // masked
+	f, listed := File{Kind: Special, Exec: uint8(header.Mode & 0o111)}, false
 	switch header.Typeflag {
 	case tar.TypeDir:
 		f.Kind = Folder

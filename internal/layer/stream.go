@@ -21,52 +21,47 @@ const (
 	usualWindow = 8 << 20
 )
 
-// wideWindow is held while a layer with an unusually large window is read, so
-// that there is only one such window in memory.
-var wideWindow sync.Mutex
+// windows is held for reading by each decoder, and for writing by one with an
+// unusually large window, which leaves no memory for others.
+var windows sync.RWMutex
 
-// Decompress returns the archive in a layer, which the caller must close. It goes
-// by the first bytes, as runtimes do: media types often lie.
+// decoded is a stream and what frees its decoder.
+type decoded struct {
+	io.Reader
+	free func()
+}
+
+func (d decoded) Close() error {
+	d.free()
+	return nil
+}
+
+// Decompress returns the archive in a layer, which the caller must close, once.
+// It goes by the first bytes, as runtimes do: media types often lie.
 func Decompress(src io.Reader) (io.ReadCloser, error) {
 	r := bufio.NewReaderSize(src, 64<<10)
-	head, _ := r.Peek(zstd.HeaderMaxSize) // an error comes again with the next read
+	head, _ := r.Peek(zstd.HeaderMaxSize) // a source that has failed fails again
+	out, turn := decoded{r, func() {}}, windows.RLocker()
 	var frame zstd.Header
+	var err error
 	switch {
 	case bytes.HasPrefix(head, []byte("\x1f\x8b\x08")):
-		return gzip.NewReader(r)
-	case frame.Decode(head) == nil:
-		return readZstd(r, frame)
+		out.Reader, err = gzip.NewReader(r)
 	case bytes.HasPrefix(head, []byte("BZh")) && bytes.Contains(head, []byte("1AY&SY")):
-		return io.NopCloser(bzip2.NewReader(r)), nil
+		out.Reader = bzip2.NewReader(r)
+	case frame.Decode(head) == nil:
+		var z *zstd.Decoder
+		z, err = zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderLowmem(true))
+		out = decoded{z, z.Close}
+		if frame.WindowSize > usualWindow || frame.SingleSegment && frame.FrameContentSize > usualWindow {
+			turn = &windows
+		}
 	}
-	return io.NopCloser(r), nil
-}
-
-type zstdReader struct {
-	*zstd.Decoder
-	wide bool
-}
-
-func readZstd(r io.Reader, frame zstd.Header) (io.ReadCloser, error) {
-	wide := frame.WindowSize > usualWindow || frame.SingleSegment && frame.FrameContentSize > usualWindow
-	decoder, err := zstd.NewReader(r,
-		zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderLowmem(true))
 	if err != nil {
 		return nil, err
 	}
-	z := zstdReader{decoder, wide}
-	if z.wide {
-		wideWindow.Lock()
-	}
-	return z, nil
-}
-
-func (z zstdReader) Close() error {
-	z.Decoder.Close()
-	if z.wide {
-		wideWindow.Unlock()
-	}
-	return nil
+	turn.Lock()
+	return decoded{out.Reader, func() { out.free(); turn.Unlock() }}, nil
 }
 
 // ahead reads a source in a goroutine, so that downloading and hashing overlap
@@ -136,7 +131,7 @@ func (a *ahead) blame(err error) error {
 	switch {
 	case errors.Is(err, ErrLimit):
 		return err
-	case a.err != nil && a.err != io.EOF:
+	case a.err != nil && !errors.Is(a.err, io.EOF):
 		return a.err
 	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
 		return fmt.Errorf("%w: its zstd window is more than %d MiB", ErrLimit, maxWindow>>20)

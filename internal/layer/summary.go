@@ -122,7 +122,7 @@ func newBlock(records map[uint64]record, text []byte) block {
 }
 
 func (b block) valid() bool {
-	return len(b) >= 8 && binary.LittleEndian.Uint64(b) <= uint64(len(b)-8)/recordSize //nolint:gosec // not negative
+	return len(b) >= 8 && binary.LittleEndian.Uint64(b) <= uint64(len(b)-8)/recordSize
 }
 
 func (b block) count() int       { return int(binary.LittleEndian.Uint32(b)) }
