@@ -28,11 +28,12 @@ func (r *run) open(ctx context.Context, s *subject) (err error) {
 	return err
 }
 
-func contents(subjects []*subject) []*discover.Result {
+// contents returns what was found in the images that are not yet in merged, and adds them to it.
+func contents(subjects []*subject, merged map[string]bool) []*discover.Result {
 	var inner []*discover.Result
 	for _, s := range subjects {
-		if s.contents != nil {
-			inner = append(inner, s.contents)
+		if s.contents != nil && !merged[s.name] {
+			inner, merged[s.name] = append(inner, s.contents), true
 		}
 	}
 	return inner

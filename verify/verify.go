@@ -71,7 +71,9 @@ func Run(ctx context.Context, found *discover.Result, opts Options) (*report.Rep
 	if err := r.gather(ctx, subjects); err != nil {
 		return nil, err
 	}
-	if inner := contents(subjects); len(inner) > 0 {
+	// A catalog's bundles may have to be opened in turn.
+	merged := map[string]bool{}
+	for inner := contents(subjects, merged); len(inner) > 0; inner = contents(subjects, merged) {
 		found = merge(append(inner, found))
 		known := subjects
 		subjects = r.subjects(found.References)
