@@ -142,6 +142,7 @@ func TestChartRefusals(t *testing.T) {
 		"huge list":        {template(`{{ until 9999999999 }}`), "until makes more than the limit"},
 		"huge text":        {template(`{{ repeat 9999999999 "x" }}`), "repeat makes more than the limit"},
 		"huge output":      {template(`{{ $x := repeat 100000 "x" }}{{ range 100000 }}{{ $x }}{{ end }}`), "MiB of memory"},
+		"huge document":    {template(`{{ repeat 20000000 "x" }}`), "a document larger than the limit"},
 		"nested archives":  {chartFiles{"c/charts/s.tgz": nested}, "subcharts nest deeper"},
 		"large archives":   {chartFiles{"c/charts/a.tgz": large, "c/charts/b.tgz": large}, "c/charts/b.tgz: the chart is larger than the limit"},
 		"cut archive":      {chartFiles{"c/charts/s.tgz": nested[:len(nested)-4]}, "c/charts/s.tgz: damaged chart archive"},

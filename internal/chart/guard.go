@@ -15,14 +15,16 @@ import (
 	"github.com/Masterminds/sprig/v3"
 )
 
-// Limits on one render. A step is a turn of a loop or a call of a template.
+// Limits on one render. A step is a turn of a loop; calls cost more.
 const (
 	maxSteps        = 1_000_000
 	stepsPerFile    = 1_000
-	stepsPerTpl     = 10
+	stepsPerCall    = 4
+	stepsPerTpl     = 20
 	maxStackFrames  = 6_500 // some 500 nested includes
 	maxSequence     = 1_000_000
 	maxRenderMemory = 128 << 20 // besides what the templates' own text takes
+	maxManifest     = 16 << 20
 	maxRenderTime   = time.Minute
 )
 
@@ -39,6 +41,7 @@ type guard struct {
 	places  []place
 	last    place
 	texts   map[string]string // instrumented arguments of tpl
+	pending string            // the one that is about to be used
 	steps   int
 	calls   int
 	allowed int
@@ -75,19 +78,21 @@ func (g *guard) instrument(file, text string) string {
 	if s == nil {
 		return text
 	}
-	step := func(list *parse.ListNode, at parse.Pos) {
+	step := func(list *parse.ListNode, at parse.Pos, cost int) {
 		g.places = append(g.places, place{file, s.line(int(at))})
-		s.prepend(list, "_step "+strconv.Itoa(len(g.places)-1))
+		s.prepend(list, fmt.Sprintf("_step %d %d", len(g.places)-1, cost))
 	}
 	for _, tree := range s.trees {
-		step(tree.Root, tree.Root.Pos)
+		step(tree.Root, tree.Root.Pos, stepsPerCall)
 		walk(tree.Root, func(node parse.Node) {
 			switch node := node.(type) {
 			case *parse.RangeNode:
-				step(node.List, node.Pos)
-			case *parse.CommandNode:
-				if function(node) == "tpl" && len(node.Args) > 1 {
-					s.wrap(s.operands(node)[0], "_tpl")
+				step(node.List, node.Pos, 1)
+			case *parse.PipeNode:
+				for stage, call := range node.Cmds {
+					if function(call) == "tpl" && len(call.Args) > 1 {
+						guardTpl(s, call, stage > 0)
+					}
 				}
 			}
 		})
@@ -98,12 +103,27 @@ func (g *guard) instrument(file, text string) string {
 	return s.String()
 }
 
+// guardTpl passes the text of a call to tpl through the guard. Helm copies all
+// templates for each call, so where possible text without actions goes round it:
+//
+//	tpl TEXT .   becomes   or (_skiptpl TEXT) (tpl _pending .)
+func guardTpl(s *source, call *parse.CommandNode, piped bool) {
+	operands := s.operands(call)
+	if piped || len(operands) != 2 || call.Args[2].Type() != parse.NodeDot && call.Args[2].Type() != parse.NodeVariable {
+		s.wrap(operands[0], "_tpl")
+		return
+	}
+	s.insert(int(call.Args[0].Position()), "or (_skip")
+	s.insert(operands[0][1], ") (tpl _pending")
+	s.insert(operands[1][1], ")")
+}
+
 func (g *guard) funcs() template.FuncMap {
 	funcs := template.FuncMap{}
 	if g.tracer != nil {
 		funcs = g.tracer.funcs()
 	}
-	maps.Copy(funcs, template.FuncMap{"_step": g.step, "_tpl": g.tpl})
+	maps.Copy(funcs, template.FuncMap{"_step": g.step, "_tpl": g.tpl, "_skiptpl": g.skipTpl, "_pending": func() string { return g.pending }})
 	g.bound(funcs)
 	return funcs
 }
@@ -119,11 +139,11 @@ func (g *guard) stop(format string, args ...any) error {
 	return g.stopped
 }
 
-func (g *guard) step(id int) (string, error) {
+func (g *guard) step(id, cost int) (string, error) {
 	if g.places[id].file != "" {
 		g.last = g.places[id]
 	}
-	g.steps++
+	g.steps += cost
 	g.calls++
 	switch {
 	case g.alarm.Err() != nil:
@@ -132,7 +152,7 @@ func (g *guard) step(id int) (string, error) {
 		}
 		g.stopped = g.alarm.Err()
 	case g.steps > g.allowed:
-		return "", g.stop("the templates loop or call each other more than the limit of %d times", g.allowed)
+		return "", g.stop("the templates loop or call each other for more than the limit of %d steps", g.allowed)
 	case g.calls%64 == 0 && runtime.Callers(maxStackFrames, make([]uintptr, 1)) > 0:
 		return "", g.stop("the template is recursive: its calls nest deeper than the limit of about 500 levels")
 	}
@@ -149,6 +169,14 @@ func (g *guard) tpl(text string) string {
 		g.texts[text] = g.instrument("", text)
 	}
 	return g.texts[text]
+}
+
+// skipTpl returns what tpl would make of a text without actions, or else "" with the text pending.
+func (g *guard) skipTpl(text string) string {
+	if g.pending = g.tpl(text); strings.Contains(text, "{{") || strings.TrimSpace(text) == "" {
+		return ""
+	}
+	return strings.ReplaceAll(text, "<no value>", "")
 }
 
 // bound limits the functions that can fill the memory in a single call.

@@ -328,6 +328,9 @@ func (r *Release) split(file string, out *output) error {
 		if body == "" {
 			continue
 		}
+		if len(body) > maxManifest {
+			return fmt.Errorf("%s: it renders a document larger than the limit of %d MiB", file, maxManifest>>20)
+		}
 		docs, err := document.Parse(file, []byte(body+"\n"))
 		if fault, ok := errors.AsType[*document.Error](err); ok {
 			return out.locate(fault, offset)

@@ -26,6 +26,7 @@ func TestInstrumentedTemplatesPrintTheSame(t *testing.T) {
 			case kind < 6 || depth == 0:
 				text.WriteString(action(pick(
 					`$.Values.tag`, `$.Values.version`, `$.Values.none`, `"}}"`, "`) |`", `'}'`, `$x := 1`, `eq $.Values.tag "v1"`, `$.Values.tag|ne "\")"`,
+					`tpl $.Values.tag $`, `tpl "" $ | quote`, `tpl (tpl "{{ 1 }}" $) $`, `$ | tpl $.Values.text`,
 					`len ($.Values.tag)`, `tpl $.Values.text $`, `tpl (printf "%s" $.Values.text)  $|upper`, `include "helper" $|trim`, `template "helper" $`,
 					`index (dict $.Values.tag 1) $.Values.tag`, `printf "%s" $.Values.version`, `kindOf $.Values.version`, `$.Values.tag | trimPrefix "v" | b64enc`,
 					`(include "helper" $ | fromYaml).key`, `$.Files.Get $.Values.tag`, `splitList "." (toString $.Values.version) | last`, `add1f $.Values.version`)))
