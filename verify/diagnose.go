@@ -41,6 +41,7 @@ type Pod struct {
 func Diagnose(ctx context.Context, pods []Pod, opts Options) (*report.Report, error) {
 	opts.Policy, opts.Unreleased = visibilityOnly(opts.Policy), nil
 	r := newRun(opts)
+	r.diagnosing = true
 	out := &report.Report{SchemaVersion: report.SchemaVersion, Deep: r.Deep}
 	var patients []*patient
 	for _, pod := range pods {
@@ -300,7 +301,7 @@ func (r *run) census(pods []Pod, patients []*patient) []string {
 			unready++
 		}
 	}
-	notes := []string{fmt.Sprintf("%s, of which %d stuck. Only the images of stuck pods were checked.", count(len(pods), "pod"), stuck)}
+	notes := []string{fmt.Sprintf("%s, %d stuck. Only the images of stuck pods are checked.", count(len(pods), "pod"), stuck)}
 	if unready > 0 {
 		notes = append(notes, fmt.Sprintf("Running but not ready, which does not count as stuck: %s.", count(unready, "pod")))
 	}

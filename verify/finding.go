@@ -87,3 +87,19 @@ func (s *subject) enforces(check report.Check) bool {
 	severity, _, _ := s.run.severity(check, s.name)
 	return severity == report.Error || severity == report.Warning && s.run.FailOn == report.Warning
 }
+
+// merged joins findings that differ only in their origins, as those of replicas do.
+func merged(findings []finding) []finding {
+	var list []finding
+	at := map[[6]string]int{}
+	for _, f := range findings {
+		key := [6]string{string(f.Check), f.Image, string(f.Platform), f.Message, f.Remedy, f.Origins[0].Namespace}
+		if i, ok := at[key]; ok {
+			list[i].Origins = append(list[i].Origins, f.Origins...)
+			list[i].advisory = list[i].advisory && f.advisory
+		} else {
+			at[key], list = len(list), append(list, f)
+		}
+	}
+	return list
+}

@@ -2,7 +2,6 @@ package verify
 
 import (
 	"cmp"
-	"encoding/json"
 	"path"
 	"slices"
 	"strings"
@@ -13,43 +12,6 @@ import (
 	"github.com/archcheck/archcheck/internal/schedule"
 	"github.com/archcheck/archcheck/report"
 )
-
-// cluster is the nodes of a run. Without any, only the os and arch labels of a
-// platform are known.
-type cluster struct {
-	nodes     []*schedule.Node
-	byName    map[string]*schedule.Node
-	platforms []report.Platform
-	// reached spares a dump's many alike pods from each meeting every node.
-	reached map[string][]report.Platform
-}
-
-func newCluster(nodes []*schedule.Node) *cluster {
-	c := &cluster{nodes: nodes, byName: map[string]*schedule.Node{}, platforms: schedule.Platforms(nodes), reached: map[string][]report.Platform{}}
-	for _, n := range nodes {
-		c.byName[n.Name] = n
-	}
-	return c
-}
-
-// reach returns the platforms of the nodes that accept a pod.
-func (c *cluster) reach(pod schedule.Pod) []report.Platform {
-	if len(c.nodes) == 0 {
-		return nil
-	}
-	key, _ := json.Marshal(pod) // plain data
-	list, ok := c.reached[string(key)]
-	if !ok {
-		list = schedule.Platforms(pod.Fits(c.nodes))
-		c.reached[string(key)] = list
-	}
-	return list
-}
-
-// anyAlike reports whether a node of one of the platforms looks like one of p.
-func anyAlike(list []report.Platform, p report.Platform) bool {
-	return slices.ContainsFunc(list, func(other report.Platform) bool { return schedule.Alike(other, p) })
-}
 
 // workload is a pod, where it may land, and the images that it pulls.
 type workload struct {
@@ -172,45 +134,68 @@ func (r *run) place(subjects []*subject) {
 		}
 	}
 	for _, s := range subjects {
-		pulled := s.usesWhere(func(u *use) bool { return u.Workload != nil })
-		for _, u := range s.uses {
-			switch {
-			case u.Platform != "":
-				u.held = []report.Platform{u.Platform}
-			case u.Workload == nil:
-				u.held = mentioned(u, pulled)
-			}
-		}
-		if !slices.ContainsFunc(s.uses, func(u *use) bool { return len(u.held) > 0 }) {
-			why := "its workload can be scheduled on none of the required platforms"
-			if i := slices.IndexFunc(s.uses, func(u *use) bool { return u.system != "" }); i >= 0 {
-				why = "its workload is for " + s.uses[i].system + ", which is not required"
-			}
-			if s.skip("platforms", why); r.Deep {
-				s.skip("deep", why)
-			}
-		}
+		s.placeMentions()
+		s.skipUnplaced()
 	}
 }
 
-// mentioned returns the platforms for an image that no pod pulls at u. Whatever
-// starts it may start it anywhere, unless u only repeats an image that its
-// operator, object or chart runs itself.
-func mentioned(u *use, pulled []*use) []report.Platform {
-	var held []report.Platform
-	repeats := false
-	for _, own := range pulled {
-		a, b := &u.Origin, &own.Origin
-		if u.Operator != nil && u.Operator == own.Operator ||
-			a.Kind != "" && a.Kind == b.Kind && a.Name == b.Name && a.Namespace == b.Namespace && a.File == b.File ||
-			a.Via == report.Declared && path.Base(a.File) == "Chart.yaml" {
-			held, repeats = append(held, own.held...), true
+// skipUnplaced records what placement has spared the image.
+func (s *subject) skipUnplaced() {
+	held := slices.ContainsFunc(s.uses, func(u *use) bool { return len(u.held) > 0 })
+	where, why := "", "its workload can be scheduled on none of the required platforms"
+	if i := slices.IndexFunc(s.uses, func(u *use) bool { return u.system != "" }); i >= 0 {
+		why = "its workload is for " + s.uses[i].system + ", which is not required"
+		if held { // another workload runs it too
+			where, why = " on "+s.uses[i].system, "that OS is not required"
+		}
+	} else if held {
+		return
+	}
+	if s.skip("platforms"+where, why); s.run.Deep {
+		s.skip("deep"+where, why)
+	}
+}
+
+// placeMentions sets the platforms for the uses at which no pod pulls the image.
+// Whatever starts it may start it anywhere, unless the use only repeats an image
+// that its operator, object or chart runs itself.
+func (s *subject) placeMentions() {
+	// A scope is an operator or an object. The zero value is the whole release.
+	type scope struct {
+		operator                    *discover.Operator
+		kind, name, namespace, file string
+	}
+	scopeOf := func(u *use) scope {
+		if u.Operator != nil {
+			return scope{operator: u.Operator}
+		}
+		return scope{nil, u.Origin.Kind, u.Origin.Name, u.Origin.Namespace, u.Origin.File}
+	}
+	own := map[scope][]report.Platform{}
+	for _, u := range s.uses {
+		if u.Workload != nil {
+			for _, in := range []scope{scopeOf(u), {}} {
+				own[in] = platform.Set(append(own[in], u.held...))
+			}
 		}
 	}
-	if !repeats {
-		return u.promised
+	for _, u := range s.uses {
+		var repeated []report.Platform
+		switch {
+		case u.Platform != "":
+			u.held = []report.Platform{u.Platform}
+			continue
+		case u.Workload != nil:
+			continue
+		case u.Origin.Via == report.Declared && path.Base(u.Origin.File) == "Chart.yaml":
+			repeated = own[scope{}]
+		case u.Operator != nil || u.Origin.Kind != "":
+			repeated = own[scopeOf(u)]
+		}
+		if u.held = u.promised; repeated != nil {
+			u.held = repeated
+		}
 	}
-	return platform.Set(held)
 }
 
 // systemMissing holds the image of a workload for another OS to having an entry
@@ -235,38 +220,4 @@ func systemMissing(s *subject) []finding {
 			"Name the "+u.system+" build here, or correct the workload's kubernetes.io/os selector."))
 	}
 	return merged(findings)
-}
-
-// merged joins findings that differ only in their origins, as those of replicas do.
-func merged(findings []finding) []finding {
-	var list []finding
-	at := map[[6]string]int{}
-	for _, f := range findings {
-		key := [6]string{string(f.Check), f.Image, string(f.Platform), f.Message, f.Remedy, f.Origins[0].Namespace}
-		if i, ok := at[key]; ok {
-			list[i].Origins = append(list[i].Origins, f.Origins...)
-			list[i].advisory = list[i].advisory && f.advisory
-		} else {
-			at[key], list = len(list), append(list, f)
-		}
-	}
-	return list
-}
-
-// notes says which required platforms the nodes could tell nothing about.
-func (c *cluster) notes(subjects []*subject) []string {
-	var absent []report.Platform
-	for _, s := range subjects {
-		for _, u := range s.uses {
-			for _, p := range u.held {
-				if len(c.nodes) > 0 && u.Workload != nil && !anyAlike(c.platforms, p) && !slices.Contains(absent, p) {
-					absent = append(absent, p)
-				}
-			}
-		}
-	}
-	if absent == nil {
-		return nil
-	}
-	return []string{"None of the nodes is " + platform.Join(platform.Set(absent)) + ", so only the os and arch labels counted there."}
 }

@@ -93,13 +93,16 @@ func (s *subject) missingRemedy(p report.Platform, lacking []report.Platform) st
 	if len(ways) > 0 {
 		return strings.Join(ways, "\n")
 	}
-	rejected := ""
+	rejected, otherwise := "", "narrow this image's `platforms` in the policy"
+	if s.run.diagnosing {
+		otherwise = "keep the pod off such nodes with a nodeSelector"
+	}
 	for _, why := range h.rejected[p] {
 		rejected += why + ". "
 	}
 	if s.ref.Digest != "" {
-		return fmt.Sprintf("Pin the digest of an index that has %s%s, or narrow this image's `platforms` in the policy.", platform.Join(lacking), s.setting())
+		return fmt.Sprintf("Pin the digest of an index that has %s%s, or %s.", platform.Join(lacking), s.setting(), otherwise)
 	}
-	return fmt.Sprintf("%sBuild it for %s and add the build to the tag, or narrow this image's `platforms` in the policy.\n  archcheck assemble --tag %s BUILD",
-		rejected, platform.Join(lacking), cmp.Or(s.image.Rewritten, s.name))
+	return fmt.Sprintf("%sBuild it for %s and add the build to the tag, or %s.\n  archcheck assemble --tag %s BUILD",
+		rejected, platform.Join(lacking), otherwise, cmp.Or(s.image.Rewritten, s.name))
 }

@@ -111,8 +111,8 @@ func (r *run) untried(p *patient) report.Finding {
 	}
 	pod, nodes := schedule.NewPod(spec, p.Origin.Kind == "DaemonSet"), r.cluster.nodes
 	switch {
-	case len(nodes) > 0 && len(r.cluster.reach(pod)) == 0 && len(pod.Fits(nodes)) == 0:
-		refusal := pod.Explain(nodes)
+	case len(nodes) > 0 && len(r.cluster.reach(pod)) == 0:
+		refusal := r.cluster.explain(pod, "")
 		return report.Finding{Check: report.Unschedulable, Message: lead + refusal.Reason, Remedy: refusal.Remedy}
 	case len(nodes) == 0 && onlyOurReasons(said):
 		f.Check, f.Message = report.Unschedulable, lead+"no node accepts it"

@@ -52,21 +52,29 @@ func (w *workload) shutOut(siblings []*workload, systems map[string]bool) []find
 		if w.lands(p) && !w.doubtful || slices.ContainsFunc(siblings, func(s *workload) bool { return s != w && s.lands(p) }) {
 			continue
 		}
-		const meant = "\nIf that is meant, narrow the `platforms` of its images in the policy."
 		if !w.pod.Admits(p) {
 			// A release for two systems has parts for each, and no part for both.
 			if os, own := platform.OS(p), w.pod.Systems(); !systems[os] || len(own) == 0 || slices.Contains(own, os) {
 				refusal := w.pod.ExplainPlatform(p)
-				findings = append(findings, w.finding(report.Unschedulable, p, fmt.Sprintf("%s cannot be scheduled on %s: %s", w, p, refusal.Reason), refusal.Remedy+meant))
+				findings = append(findings, w.finding(report.Unschedulable, p, fmt.Sprintf("%s cannot be scheduled on %s: %s", w, p, refusal.Reason), w.admitRemedy(p, refusal)))
 			}
 			continue
 		}
-		nodes := slices.DeleteFunc(slices.Clone(w.cluster.nodes), func(n *schedule.Node) bool { return !schedule.Alike(n.Platform, p) })
-		if len(nodes) > 0 {
-			findings = append(findings, w.refusedBy(nodes, p, fmt.Sprintf("%s cannot be scheduled on %s", w, p)))
+		if anyAlike(w.cluster.platforms, p) {
+			findings = append(findings, w.refused(p, fmt.Sprintf("%s cannot be scheduled on %s", w, p)))
 		}
 	}
 	return findings
+}
+
+// admitRemedy warns against lifting a selector that keeps an image from crashing.
+func (w *workload) admitRemedy(target report.Platform, refusal schedule.Refusal) string {
+	for _, p := range w.pulls {
+		if s := p.subject; s.readable() && s.image.Select(target) == nil {
+			return fmt.Sprintf("%s has no %s image. If that is meant, narrow its `platforms` in the policy. Otherwise publish one first.\n%s", s.name, target, refusal.Remedy)
+		}
+	}
+	return refusal.Remedy + "\nIf it is meant to stay off, narrow the `platforms` of its images in the policy."
 }
 
 // homeless reports a workload that none of the nodes accepts.
@@ -84,14 +92,17 @@ func (w *workload) homeless(siblings []*workload) []finding {
 			return nil
 		}
 	}
-	return []finding{w.refusedBy(w.cluster.nodes, "", fmt.Sprintf("no node accepts %s", w))}
+	return []finding{w.refused("", fmt.Sprintf("no node accepts %s", w))}
 }
 
-func (w *workload) refusedBy(nodes []*schedule.Node, p report.Platform, lead string) finding {
-	refusal := w.pod.Explain(nodes)
+// refused reports that no node of platform p accepts it, or none at all if p is empty.
+func (w *workload) refused(p report.Platform, lead string) finding {
+	refusal := w.cluster.explain(w.pod, p)
 	f := w.finding(report.Unschedulable, p, lead+": "+refusal.Reason, refusal.Remedy)
-	if by := w.unfinished(); by != "" && len(w.pod.Tolerant().Fits(nodes)) > 0 {
-		f.Message, f.advisory = f.Message+" (unless "+by+" adds a toleration)", true
+	if by := w.unfinished(); by != "" {
+		if reach := w.cluster.reach(w.pod.Tolerant()); p == "" && len(reach) > 0 || anyAlike(reach, p) {
+			f.Message, f.advisory = f.Message+" (unless "+by+" adds a toleration)", true
+		}
 	}
 	return f
 }

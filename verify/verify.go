@@ -50,7 +50,9 @@ type run struct {
 	now      time.Time
 	siblings *sibling.Finder
 	cluster  *cluster
-	signers  map[policy.Signature]*inspect.Signer
+	// diagnosing says that the pods are deployed, so that no policy is a remedy.
+	diagnosing bool
+	signers    map[policy.Signature]*inspect.Signer
 }
 
 func newRun(opts Options) *run {

@@ -244,7 +244,7 @@ func remedy(n *Node, list []obstacle) string {
 		case o.label != "":
 			labels = append(labels, o.label)
 		default:
-			steps = append(steps, strings.TrimSpace(fmt.Sprintf("Remove the %s, or change it to admit %s. %s", o.demand, cmp.Or(n.Name, string(n.Platform)), o.hint)))
+			steps = append(steps, oneLine(fmt.Sprintf("Remove the %s, or change it to admit %s. %s", o.demand, cmp.Or(n.Name, string(n.Platform)), o.hint)))
 		}
 	}
 	if len(tolerations) > 0 {
@@ -279,5 +279,11 @@ func Quote(word string) string {
 	if word != "" && strings.Trim(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:") == "" {
 		return word
 	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	return "'" + strings.ReplaceAll(oneLine(word), "'", `'\''`) + "'"
+}
+
+// oneLine keeps text from a file from starting a line of a remedy, which could
+// then pass for a command.
+func oneLine(text string) string {
+	return strings.Join(strings.Fields(text), " ")
 }

@@ -171,7 +171,7 @@ func TestExplain(t *testing.T) {
 		{"an alias", "nodeSelector: {kubernetes.io/arch: x86_64}", solo, []string{"Nodes are labelled amd64, never x86_64."}},
 		{"a sick node", "", []*Node{node(t, "a", "amd64", "", "taints: [{key: node.kubernetes.io/not-ready, effect: NoSchedule}]")}, []string{"kubectl describe node a"}},
 		{"a node that is gone", "nodeName: old", solo, []string{"the node old, which is not among them"}},
-		{"a name that a shell would run", "", []*Node{node(t, "a; id", "amd64", "", "unschedulable: true")}, []string{"kubectl uncordon 'a; id'"}},
+		{"a name that a shell would run", "", []*Node{node(t, "a;\n  id", "amd64", "", "unschedulable: true")}, []string{"kubectl uncordon 'a; id'"}},
 	} {
 		refusal := pod(t, c.spec, false).Explain(c.nodes)
 		got := refusal.Reason + "\n" + refusal.Remedy + "\n"
