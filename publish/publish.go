@@ -167,6 +167,8 @@ func name(e index.Entry) string {
 func merge(dest imageref.Ref, old *index.Image, sources []*index.Image) (draft, error) {
 	if old != nil && old.Lone() {
 		switch e := old.Entries[0]; {
+		case e.Damaged && e.Target() == "" && !e.Data:
+			old = nil // with its config gone, there is nothing to keep
 		case e.Data:
 			return draft{}, store.Refuse("%s is an artifact and not an image, so no platform can be added to it: choose another tag", dest)
 		case e.Schema1() || e.Target() == "":

@@ -25,8 +25,11 @@ func manifestMissing(s *subject) []finding {
 		if e.Platform != "" {
 			message = fmt.Sprintf("the index lists %s, but %s", e.Platform, message)
 		}
-		findings = append(findings, s.finding(report.ManifestMissing, e.Platform, s.usesOn(e.Platform), message,
-			s.replaceRemedy(e.Platform, "Stop any clean-up job from deleting untagged manifests. Push this platform's image again")))
+		remedy := s.replaceRemedy(e.Platform, "Stop any clean-up job from deleting untagged manifests. Push this platform's image again")
+		if e.Platform == "" && len(s.hints.builds) > 0 {
+			remedy = fmt.Sprintf("This release's builds are published as %s. Put them in its place:\n%s", s.buildNames(s.required), s.fixCommand())
+		}
+		findings = append(findings, s.finding(report.ManifestMissing, e.Platform, s.usesOn(e.Platform), message, remedy))
 	}
 	return findings
 }
