@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/internal/imageref"
@@ -36,7 +37,8 @@ var repairable = []report.Check{
 
 // Fix plans the repairs for the findings of r, and lists those that it cannot
 // mend. It combines only images of one release, and if r is deep, only those
-// that pass the deep checks. It leaves waived findings alone.
+// that pass the deep checks. It leaves waived findings alone. A fault while
+// planning is not an error: it leaves that image's findings as [NeedsRetry].
 func (p *Publisher) Fix(ctx context.Context, r *report.Report, options FixOptions) (*Plan, error) {
 	for _, template := range options.From {
 		if err := sibling.CheckTemplate(template); err != nil {
@@ -58,10 +60,12 @@ func (p *Publisher) Fix(ctx context.Context, r *report.Report, options FixOption
 			repairs = append(repairs, &repair{Publisher: p, FixOptions: options, finder: finder, deep: r.Deep, image: image, findings: findings})
 		}
 	}
-	parts, err := each(ctx, repairs, func(ctx context.Context, r *repair) (Plan, error) { return r.plan(ctx), context.Cause(ctx) })
-	if err != nil {
-		return nil, err
+	parts := make([]Plan, len(repairs))
+	var group sync.WaitGroup
+	for i, repair := range repairs {
+		group.Go(func() { parts[i] = repair.plan(ctx) })
 	}
+	group.Wait()
 	for _, part := range parts {
 		plan.Changes = append(plan.Changes, part.Changes...)
 		plan.Unrepaired = append(plan.Unrepaired, part.Unrepaired...)

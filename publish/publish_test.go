@@ -87,10 +87,11 @@ func (makePlan planner) idle(t *testing.T, reg *testregistry.Registry) {
 	}
 }
 
-func holds(t *testing.T, repo *testregistry.Repo, tag string, want ...string) {
+// holds requires the tag 1.0 to have exactly these platforms, each whole.
+func holds(t *testing.T, repo *testregistry.Repo, want ...string) {
 	t.Helper()
-	if got := repo.Platforms(tag); !slices.Equal(got, want) {
-		t.Fatalf("%s has %v whole, want %v", tag, got, want)
+	if got := repo.Platforms("1.0"); !slices.Equal(got, want) {
+		t.Fatalf("the tag has %v whole, want %v", got, want)
 	}
 }
 
@@ -145,7 +146,7 @@ func newScene(t *testing.T) *scene {
 // repaired requires the tag to be new and whole, with all that goes with it.
 func (s *scene) repaired(t *testing.T) {
 	t.Helper()
-	holds(t, s.app, "1.0", amd64, arm64)
+	holds(t, s.app, amd64, arm64)
 	if !backedUp(s.app, s.old) || s.app.Read(fallbackTag(s.build)) == nil || s.app.Read(fallbackTag(s.build)+".sig") == nil {
 		t.Fatalf("the backup, the referrer or the signature is missing from %v", s.app.Tags())
 	}
@@ -209,7 +210,7 @@ func TestEachRequestFailsInTurn(t *testing.T) {
 					case err != nil && fault.passing:
 						t.Fatal(err)
 					case err != nil && s.app.Digest("1.0") == s.old:
-						holds(t, s.app, "1.0", amd64)
+						holds(t, s.app, amd64)
 					default:
 						s.repaired(t)
 					}
@@ -252,7 +253,7 @@ func TestSomeoneElseMovesTheTag(t *testing.T) {
 				return nil
 			})
 			c := s.repair.must(t).Changes[0]
-			holds(t, s.app, "1.0", amd64, armv7, arm64)
+			holds(t, s.app, amd64, armv7, arm64)
 			if digest := theirs.Load().(string); !backedUp(s.app, digest) || !strings.Contains(c.Undo, digest) {
 				t.Errorf("the rival's index is not what is backed up: %v, %s", s.app.Tags(), c.Undo)
 			}
@@ -273,7 +274,7 @@ func TestRetagDoesNotTakeATagThatAppearsMeanwhile(t *testing.T) {
 	if !errors.Is(err, publish.ErrRefused) {
 		t.Errorf("got %v, want a refusal", err)
 	}
-	holds(t, app, "1.0", armv7)
+	holds(t, app, armv7)
 }
 
 func TestAttachmentsAreMergedWithThoseAtTheDestination(t *testing.T) {
@@ -331,7 +332,7 @@ func TestImmutableTagWhoseAnswerIsLost(t *testing.T) {
 		return testregistry.Status(http.StatusPreconditionFailed)
 	})
 	retag(app.Release("rc"), app.Ref("1.0")).must(t)
-	holds(t, app, "1.0", amd64, arm64)
+	holds(t, app, amd64, arm64)
 }
 
 func TestProgressAddsUpAcrossARetry(t *testing.T) {
@@ -396,5 +397,5 @@ func TestCopyWithinOneHostNeedsOneSlot(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	holds(t, reg.Repo("acme/app"), "1.0", arm64)
+	holds(t, reg.Repo("acme/app"), arm64)
 }

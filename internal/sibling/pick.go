@@ -29,12 +29,13 @@ func (f *Finder) Pick(ctx context.Context, image *inspect.Image, want []report.P
 			}
 			if err != nil {
 				search.Err = err
-			} else if why != "" {
-				search.Rejected = append(search.Rejected, c.Image.Name+" "+why)
-			} else {
+				continue
+			}
+			if why == "" {
 				search.Candidates, chosen = []Candidate{c}, append(chosen, c)
 				break
 			}
+			search.Rejected = append(search.Rejected, c.Image.Name+" "+why)
 		}
 		picks[p] = search
 	}

@@ -189,7 +189,7 @@ func (d document) blobs() []ocispec.Descriptor {
 	seen := map[string]bool{"": true}
 	for _, blob := range slices.Concat([]ocispec.Descriptor{d.Config}, d.Layers, d.Blobs) {
 		foreign := strings.Contains(blob.MediaType, ".foreign.") || strings.Contains(blob.MediaType, ".nondistributable.")
-		if !(foreign && len(blob.URLs) > 0) && !seen[blob.Digest.String()] {
+		if (!foreign || len(blob.URLs) == 0) && !seen[blob.Digest.String()] {
 			seen[blob.Digest.String()] = true
 			blobs = append(blobs, blob)
 		}

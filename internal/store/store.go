@@ -115,7 +115,7 @@ func (s *Store) fetch(ctx context.Context, ref imageref.Ref) (manifest, error) {
 	if err != nil {
 		return manifest{}, readError(ref, err)
 	}
-	defer body.Close()
+	defer func() { _ = body.Close() }()
 	if desc.Size > maxManifest {
 		return manifest{}, Refuse("the manifest of %s is larger than the limit of %d MiB", ref, maxManifest>>20)
 	}
