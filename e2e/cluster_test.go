@@ -78,30 +78,30 @@ current-context: admin`, address))
 		if c.client, err = rest.HTTPClientFor(config); err != nil {
 			return err
 		}
-		if _, err = c.call(http.MethodGet, "/readyz", nil); err == nil {
-			_, err = c.call(http.MethodGet, "/api/v1/namespaces/default", nil)
+		if err = c.call(http.MethodGet, "/readyz", nil); err == nil {
+			err = c.call(http.MethodGet, "/api/v1/namespaces/default", nil)
 		}
 		return err
 	})
 	return c
 }
 
-func (c *controlPlane) call(method, path string, body []byte) ([]byte, error) {
+func (c *controlPlane) call(method, path string, body []byte) error {
 	req, err := http.NewRequestWithContext(c.t.Context(), method, c.url+path, bytes.NewReader(body))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	req.Header.Set("Content-Type", "application/json")
 	resp, err := c.client.Do(req)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer func() { _ = resp.Body.Close() }()
 	answer, err := io.ReadAll(resp.Body)
 	if err == nil && resp.StatusCode >= http.StatusMultipleChoices {
 		err = fmt.Errorf("%s %s: %s", method, path, answer)
 	}
-	return answer, err
+	return err
 }
 
 // send writes an object, and returns the JSON that was sent.
@@ -109,7 +109,7 @@ func (c *controlPlane) send(method, path string, object metav1.Object) []byte {
 	c.t.Helper()
 	body, err := json.Marshal(object)
 	if err == nil {
-		_, err = c.call(method, path, body)
+		err = c.call(method, path, body)
 	}
 	if err != nil {
 		c.t.Fatal(err)

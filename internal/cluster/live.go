@@ -184,11 +184,10 @@ func (c *Client) get(ctx context.Context, path, token string) (status int, body 
 	}
 	target.RawQuery = query.Encode()
 	for attempt := 1; ; attempt++ {
-		response, body, err := c.send(ctx, target.String())
+		status, header, body, err := c.send(ctx, target.String())
 		if err != nil {
 			return 0, nil, err
 		}
-		status := response.StatusCode
 		if status == http.StatusOK {
 			return status, body, nil
 		}
@@ -197,7 +196,7 @@ func (c *Client) get(ctx context.Context, path, token string) (status int, body 
 			_ = json.Unmarshal(body, &said) // a proxy's page leaves it empty
 			return status, nil, fmt.Errorf("%s (HTTP %d)", cmp.Or(said.Message, http.StatusText(status)), status)
 		}
-		seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
+		seconds, _ := strconv.Atoi(header.Get("Retry-After"))
 		select {
 		case <-time.After(max(time.Duration(min(seconds, 30))*time.Second, 100*time.Millisecond<<attempt)):
 		case <-ctx.Done():
@@ -206,22 +205,22 @@ func (c *Client) get(ctx context.Context, path, token string) (status int, body 
 	}
 }
 
-func (c *Client) send(ctx context.Context, target string) (*http.Response, []byte, error) {
+func (c *Client) send(ctx context.Context, target string) (int, http.Header, []byte, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target, nil)
 	if err != nil {
-		return nil, nil, err
+		return 0, nil, nil, err
 	}
 	request.Header.Set("Accept", "application/json")
 	response, err := c.http.Do(request)
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		return nil, nil, wrapped.Err // the caller names the server
+		return 0, nil, nil, wrapped.Err // the caller names the server
 	} else if err != nil {
-		return nil, nil, err
+		return 0, nil, nil, err
 	}
 	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(io.LimitReader(response.Body, document.MaxSize+1))
 	if len(body) > document.MaxSize {
 		err = fmt.Errorf("a page is larger than the limit of %d MiB", document.MaxSize>>20)
 	}
-	return response, body, err
+	return response.StatusCode, response.Header, body, err
 }
