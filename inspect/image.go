@@ -53,7 +53,8 @@ type Entry struct {
 	OSVersion string
 	// Data marks what never runs: an attestation, a chart or another artifact.
 	Data bool
-	// Attestation marks the data that a builder lists beside an image.
+	// Attestation marks the data that a builder lists beside an image, which is
+	// all that unknown/unknown is used for.
 	Attestation bool
 	// Nested marks an entry that was found in an index within the index.
 	Nested bool
@@ -112,10 +113,10 @@ func (im *Image) Platforms() []report.Platform {
 	return platform.Set(list)
 }
 
-// Labels returns the labels of the first entry whose config was read.
+// Labels returns the labels of the first entry that has any, of those read.
 func (im *Image) Labels() map[string]string {
 	for _, e := range im.Entries {
-		if e.Config != nil && !e.Data {
+		if e.Config != nil && len(e.Config.Labels) > 0 {
 			return e.Config.Labels
 		}
 	}

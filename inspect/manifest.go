@@ -12,11 +12,15 @@ import (
 	"github.com/archcheck/archcheck/internal/platform"
 )
 
+// attestationType is the artifactType of BuildKit's attestations.
+const attestationType = "application/vnd.docker.attestation.manifest.v1+json"
+
 // manifest has the fields of every kind of manifest and index. Its kind is told
 // from its content, because a cached one has no Content-Type.
 type manifest struct {
 	SchemaVersion int               `json:"schemaVersion"`
 	MediaType     string            `json:"mediaType"`
+	ArtifactType  string            `json:"artifactType"`
 	Manifests     []oci.Descriptor  `json:"manifests"`
 	Config        *oci.Descriptor   `json:"config"`
 	Layers        []oci.Descriptor  `json:"layers"`
@@ -47,7 +51,9 @@ func parseManifest(data []byte) (*manifest, error) {
 		m.MediaType = oci.MediaTypeImageIndex
 	case m.Config != nil:
 		m.MediaType = oci.MediaTypeImageManifest
-	default:
+	}
+	// Anything else would be taken for an artifact, which needs no platform.
+	if m.SchemaVersion != 1 && !m.isIndex() && m.Config == nil && m.ArtifactType == "" {
 		return nil, errors.New("the registry's answer is not a manifest")
 	}
 	return &m, nil
@@ -84,8 +90,8 @@ func entryOf(d oci.Descriptor) Entry {
 	}
 	isManifest := kind == "" || kind.IsImage() || kind.IsIndex() || kind.IsSchema1()
 	isArtifact := d.ArtifactType != "" && !types.MediaType(d.ArtifactType).IsConfig()
-	e.Attestation = d.Annotations["vnd.docker.reference.type"] != ""
-	if e.Platform == platform.Unknown || e.Attestation || isArtifact || !isManifest {
+	e.Attestation = d.Annotations["vnd.docker.reference.type"] != "" || e.Platform == platform.Unknown && !isArtifact
+	if e.Attestation || isArtifact || !isManifest {
 		e.Data, e.Platform = true, ""
 	}
 	return e

@@ -95,7 +95,7 @@ func (r *reader) root(ctx context.Context, im *Image, data []byte) error {
 		return r.refused
 	}
 	e := Entry{Digest: im.Digest}
-	if r.image(ctx, &e, m); e.Config != nil {
+	if r.image(ctx, &e, m); e.Config != nil && !e.Data {
 		e.Platform, e.OSVersion = e.Config.Platform, e.Config.OSVersion
 	}
 	im.Entries = []Entry{e}
@@ -158,7 +158,7 @@ func (r *reader) image(ctx context.Context, e *Entry, m *manifest) {
 	case m.SchemaVersion == 1:
 		e.Config = &Config{Platform: platform.New("linux", m.Architecture, "")}
 	case !m.runnable():
-		e.Data = true
+		e.Data, e.Attestation = true, m.ArtifactType == attestationType
 	default:
 		data, err := r.client.registry.Blob(ctx, r.ref.WithDigest(string(m.Config.Digest)), transport.MaxDocument)
 		if err != nil {
@@ -167,6 +167,8 @@ func (r *reader) image(ctx context.Context, e *Entry, m *manifest) {
 		}
 		e.Config, e.Err = parseConfig(data)
 		// An entry that promises a platform is held to it, whatever is behind it.
-		e.Data = e.Err == nil && e.Config.Platform == platform.Unknown && e.Platform == ""
+		if e.Err == nil && e.Config.Platform == platform.Unknown && e.Platform == "" {
+			e.Data, e.Attestation = true, true
+		}
 	}
 }

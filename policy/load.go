@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/glob"
 	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/internal/platform"
 	"github.com/archcheck/archcheck/report"
@@ -48,8 +49,8 @@ var bareGlob = regexp.MustCompile(`(?m)^[^#\n]*\bmatch: +(\*[^\w\s]\S*|\*$)`)
 
 // explainSyntax adds the likely cause to YAML's complaint about match: **/app.
 func explainSyntax(err error, data []byte) error {
-	if glob := bareGlob.FindSubmatch(data); glob != nil {
-		return fmt.Errorf("%w (a glob that starts with * needs quotes: %q)", err, strings.TrimRight(string(glob[1]), ",}]"))
+	if found := bareGlob.FindSubmatch(data); found != nil {
+		return fmt.Errorf("%w (a glob that starts with * needs quotes: %q)", err, strings.TrimRight(string(found[1]), ",}]"))
 	}
 	return err
 }
@@ -205,7 +206,7 @@ func (d *decoder) ruleFields(r *Rule) fields {
 	return fields{
 		"match": func(v value) {
 			r.Match = d.text(v)
-			if err := CheckGlob(r.Match); err != nil {
+			if err := glob.Check(r.Match); err != nil {
 				d.fail(v, "%w", err)
 			}
 		},

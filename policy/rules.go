@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/archcheck/archcheck/internal/imageref"
+	"github.com/archcheck/archcheck/internal/glob"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -12,17 +12,12 @@ import (
 // time now. Every matching rule applies, and later ones win.
 func (p *Policy) For(image string, now time.Time) Requirements {
 	need := Requirements{
-		Allowed: len(p.Registries) == 0 || slices.ContainsFunc(p.Registries, func(prefix string) bool {
-			return slices.ContainsFunc(spellings(prefix), func(prefix string) bool {
-				_, ok := imageref.CutPrefix(image, prefix)
-				return ok
-			})
-		}),
-		Waived: map[report.Check]string{},
-		Lapsed: map[report.Check]time.Time{},
+		Allowed: len(p.Registries) == 0 || slices.ContainsFunc(p.Registries, func(prefix string) bool { return glob.HasPrefix(image, prefix) }),
+		Waived:  map[report.Check]string{},
+		Lapsed:  map[report.Check]time.Time{},
 	}
 	for _, rule := range p.Rules {
-		if !Match(rule.Match, image) {
+		if !glob.Match(rule.Match, image) {
 			continue
 		}
 		if len(rule.Platforms) > 0 {

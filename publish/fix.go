@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/archcheck/archcheck/discover"
+	"github.com/archcheck/archcheck/internal/glob"
 	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/internal/sibling"
 	"github.com/archcheck/archcheck/policy"
@@ -102,7 +103,7 @@ func (r *repair) plan(ctx context.Context) (part Plan) {
 	}
 	c, err := r.change(ctx, ref, r.draft)
 	if err == nil && c.Action != None && r.changed {
-		if !slices.Contains(r.Images, c.Tag) && !slices.ContainsFunc(r.Repos, func(glob string) bool { return policy.Match(glob, c.Tag) }) {
+		if !slices.Contains(r.Images, c.Tag) && !slices.ContainsFunc(r.Repos, func(pattern string) bool { return glob.Match(pattern, c.Tag) }) {
 			c.Status, c.Reason = Withheld, fmt.Sprintf("fix writes only where it is told to. If the image is yours, pass --repo %s", ref.Repository())
 		}
 		part.Changes = []Change{c}

@@ -79,8 +79,8 @@ func (s *subject) check() []finding {
 	if s.readable() {
 		return append(findings, s.apply(contentChecks)...)
 	}
-	if !slices.ContainsFunc(findings, func(f finding) bool { return f.Severity == report.Error }) {
-		s.skip("platforms", "the image could not be read, and the finding that says why is not an error")
+	if !slices.ContainsFunc(findings, func(f finding) bool { return f.Severity == report.Error || f.Fails(s.run.FailOn) }) {
+		s.skip("platforms", "the image could not be read, for a cause that does not fail this run")
 	}
 	return findings
 }

@@ -6,6 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/glob"
+	"github.com/archcheck/archcheck/internal/platform"
 	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
 )
@@ -29,8 +32,20 @@ func (s *subject) finding(check report.Check, p report.Platform, uses []*use, me
 	return finding{
 		Finding:  report.Finding{Check: check, Image: s.name, Platform: p, Message: message, Remedy: remedy, Origins: origins(uses)},
 		uses:     uses,
-		advisory: !slices.ContainsFunc(uses, func(u *use) bool { return !u.weak() }),
+		advisory: !slices.ContainsFunc(uses, func(u *use) bool { return s.binds(u, u.promised...) }),
 	}
+}
+
+// binds reports whether a fault in the use can fail a release on any of platforms.
+// An indirect image that is built only for another OS cannot: an operator may name
+// a Windows operand that it starts only on Windows nodes.
+func (s *subject) binds(u *use, platforms ...report.Platform) bool {
+	if u.weak() || u.Origin.Via != report.Indirect || !s.readable() || s.data() {
+		return !u.weak()
+	}
+	return len(s.image.Platforms()) == 0 || slices.ContainsFunc(s.image.Entries, func(e inspect.Entry) bool {
+		return !e.Data && (e.Target() == "" || slices.ContainsFunc(platforms, func(p report.Platform) bool { return platform.OS(p) == platform.OS(e.Target()) }))
+	})
 }
 
 // one is for a check with a single finding about the whole image.
@@ -72,9 +87,9 @@ func (r *run) severity(check report.Check, image string) (severity report.Severi
 		return report.Ignored, reason, lapsed
 	}
 	if check == report.NotFound || check == report.NotPublic {
-		for _, glob := range r.Unreleased {
-			if policy.Match(glob, image) {
-				return report.Ignored, "not released yet (--unreleased " + glob + ")", lapsed
+		for _, pattern := range r.Unreleased {
+			if glob.Match(pattern, image) {
+				return report.Ignored, "not released yet (--unreleased " + pattern + ")", lapsed
 			}
 		}
 	}

@@ -4,15 +4,21 @@ import (
 	"errors"
 	"io/fs"
 
+	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
 )
 
 // refused reports whether the registry refused everyone who asked.
 func (s *subject) refused() bool { return s.image != nil && errors.Is(s.image.Err, fs.ErrPermission) }
 
-// mustBe reports whether the image is held to visibility v in this run.
+// mustBe reports whether the image is held to visibility v in this run. With
+// v's check switched off it is not, so that a refusal leaves it unreachable.
 func (s *subject) mustBe(v report.Visibility) bool {
-	return s.visibility == v && s.image.Rewritten == ""
+	check := report.NotPublic
+	if v == report.Private {
+		check = report.NotPrivate
+	}
+	return s.visibility == v && s.image.Rewritten == "" && s.run.Policy.Checks[check] != policy.Off
 }
 
 func notPublic(s *subject) []finding {

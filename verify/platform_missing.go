@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/internal/platform"
 	"github.com/archcheck/archcheck/report"
 )
@@ -39,15 +40,11 @@ func (s *subject) accountsFor(e inspect.Entry, p report.Platform) bool {
 
 func platformMissing(s *subject) []finding {
 	var findings []finding
-	lacking, has := s.lacking(), s.image.Platforms()
+	lacking := s.lacking()
 	for _, p := range lacking {
 		uses := s.usesWhere(func(u *use) bool { return slices.Contains(u.held, p) })
 		f := s.finding(report.PlatformMissing, p, uses, fmt.Sprintf("it has no %s image: %s", p, s.holding(p)), s.missingRemedy(p, lacking))
-		// An operator may name a Windows operand that it starts only on Windows nodes.
-		if len(has) > 0 && !slices.ContainsFunc(has, func(h report.Platform) bool { return platform.OS(h) == platform.OS(p) }) &&
-			!slices.ContainsFunc(uses, func(u *use) bool { return !u.weak() && u.Origin.Via != report.Indirect }) {
-			f.advisory = true
-		}
+		f.advisory = !slices.ContainsFunc(uses, func(u *use) bool { return s.binds(u, p) })
 		findings = append(findings, f)
 	}
 	return findings
@@ -60,6 +57,8 @@ func (s *subject) holding(p report.Platform) string {
 	switch {
 	case len(has) == 0 && s.image.Index:
 		return "the index lists no image that runs"
+	case len(has) == 0 && s.image.Entries[0].Attestation:
+		return "it is an attestation (unknown/unknown), not an image that runs"
 	case len(has) == 0:
 		return "it is an artifact, not an image that runs"
 	case !s.image.Index:
@@ -74,7 +73,12 @@ func (s *subject) holding(p report.Platform) string {
 func (s *subject) missingRemedy(p report.Platform, lacking []report.Platform) string {
 	h := s.hints
 	if h.parent != nil && h.parent.Select(p) != nil {
-		return fmt.Sprintf("The digest names one child of the index at %s. Pin the index instead%s:\n  %s", h.parent.Name, s.setting(), s.pinned(h.parent.Digest))
+		pin := s.pinned(h.parent.Digest)
+		if parent, _ := imageref.Parse(h.parent.Name); s.ref.Tag != "" && parent.Tag != "" {
+			// With the written tag, if that is another, the pin would be stale.
+			pin = s.ref.WithTag(parent.Tag).String() + "@" + h.parent.Digest
+		}
+		return fmt.Sprintf("The digest names one child of the index at %s. Pin the index instead%s:\n  %s", h.parent.Name, s.setting(), pin)
 	}
 	var ways []string
 	if h.builds[p] != "" {
@@ -103,6 +107,7 @@ func (s *subject) missingRemedy(p report.Platform, lacking []report.Platform) st
 	if s.ref.Digest != "" {
 		return fmt.Sprintf("Pin the digest of an index that has %s%s, or %s.", platform.Join(lacking), s.setting(), otherwise)
 	}
+	unbuilt := slices.DeleteFunc(slices.Clone(lacking), func(p report.Platform) bool { return h.builds[p] != "" })
 	return fmt.Sprintf("%sBuild it for %s and add the build to the tag, or %s.\n  archcheck assemble --tag %s BUILD",
-		rejected, platform.Join(lacking), otherwise, cmp.Or(s.image.Rewritten, s.name))
+		rejected, platform.Join(unbuilt), otherwise, cmp.Or(s.image.Rewritten, s.name))
 }

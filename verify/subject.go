@@ -122,13 +122,14 @@ func (s *subject) wants(p report.Platform) bool {
 func (s *subject) readable() bool { return s.image != nil && s.image.Err == nil }
 
 // data reports whether the image never runs, and so needs no platform. Another
-// kind of artifact is excused only if no container is to run it.
+// kind of artifact is excused only if no container is to run it, and an
+// attestation never: it is named in mistake for its image.
 func (s *subject) data() bool {
 	if s.bundle || slices.ContainsFunc(s.uses, func(u *use) bool { return u.Data }) && !s.inContainer() {
 		return true
 	}
 	return s.readable() && len(s.image.Entries) > 0 && !s.inContainer() &&
-		!slices.ContainsFunc(s.image.Entries, func(e inspect.Entry) bool { return !e.Data || s.image.Index && e.Attestation })
+		!slices.ContainsFunc(s.image.Entries, func(e inspect.Entry) bool { return !e.Data || e.Attestation })
 }
 
 func (s *subject) inContainer() bool {

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/platform"
 	"github.com/archcheck/archcheck/internal/schedule"
 	"github.com/archcheck/archcheck/internal/sibling"
 	"github.com/archcheck/archcheck/policy"
@@ -28,7 +30,7 @@ type Options struct {
 	Client *inspect.Client
 	Policy *policy.Policy
 	// Platforms and Visibility replace the policy's top-level values. Its
-	// per-image rules still win.
+	// per-image rules still win. Platforms may be spelled as in a policy.
 	Platforms  []report.Platform
 	Visibility report.Visibility
 	// Nodes are those that workloads must find a place on. Unless Platforms is
@@ -55,6 +57,23 @@ type run struct {
 	signers    map[policy.Signature]*inspect.Signer
 }
 
+// normalise refuses values that would match no check, and so let faults pass.
+func (o *Options) normalise() error {
+	switch {
+	case o.Client == nil:
+		return errors.New("the options have no client")
+	case !slices.Contains([]report.Visibility{"", report.Public, report.Private, report.Any}, o.Visibility):
+		return fmt.Errorf("the visibility is public, private or any, not %q", o.Visibility)
+	case !slices.Contains([]report.Severity{"", report.Error, report.Warning}, o.FailOn):
+		return fmt.Errorf("a run fails on error or warning, not %q", o.FailOn)
+	case len(o.Platforms) == 0:
+		return nil
+	}
+	var err error
+	o.Platforms, err = platform.ParseList(platform.Join(o.Platforms))
+	return err
+}
+
 func newRun(opts Options) *run {
 	opts.Policy = cmp.Or(opts.Policy, &policy.Policy{})
 	opts.Deep = opts.Deep || opts.Policy.Deep
@@ -65,6 +84,9 @@ func newRun(opts Options) *run {
 // Run checks every image in found. What cannot be checked before ctx ends is
 // reported as unreachable, so there is a report unless the input is at fault.
 func Run(ctx context.Context, found *discover.Result, opts Options) (*report.Report, error) {
+	if err := opts.normalise(); err != nil {
+		return nil, err
+	}
 	r := newRun(opts)
 	if err := r.loadSigners(); err != nil {
 		return nil, err

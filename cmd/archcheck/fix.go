@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/archcheck/archcheck/internal/console"
+	"github.com/archcheck/archcheck/internal/glob"
 	"github.com/archcheck/archcheck/internal/output"
 	"github.com/archcheck/archcheck/internal/preview"
 	"github.com/archcheck/archcheck/internal/sibling"
-	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/publish"
 	"github.com/archcheck/archcheck/report"
 	"github.com/archcheck/archcheck/verify"
@@ -58,8 +58,8 @@ verifies again.`,
 }
 
 func (f *fixFlags) check(cmd *cobra.Command) error {
-	for _, glob := range f.repos {
-		if err := policy.CheckGlob(glob); err != nil {
+	for _, pattern := range f.repos {
+		if err := glob.Check(pattern); err != nil {
 			return fmt.Errorf("--repo: %w", err)
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/archcheck/archcheck/internal/cluster"
+	"github.com/archcheck/archcheck/internal/glob"
 	"github.com/archcheck/archcheck/internal/platform"
-	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
 	"github.com/archcheck/archcheck/verify"
 )
@@ -64,8 +64,8 @@ func (f *requirementFlags) options(cmd *cobra.Command, targets []string) (verify
 	if opts.FailOn != report.Error && opts.FailOn != report.Warning {
 		return opts, fmt.Errorf("--fail-on is error or warning, not %q", f.failOn)
 	}
-	for _, glob := range f.unreleased {
-		if err := policy.CheckGlob(glob); err != nil {
+	for _, pattern := range f.unreleased {
+		if err := glob.Check(pattern); err != nil {
 			return opts, fmt.Errorf("--unreleased: %w", err)
 		}
 	}

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -88,7 +89,9 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	}
 	exit := &exitError{code: exitUsage, err: err}
 	if errors.As(err, &exit); exit.err != nil {
-		_, _ = fmt.Fprintln(stderr, "archcheck:", console.CleanLines(err.Error()))
+		// Cobra indents its suggestions with tabs, which would be spelled out.
+		text := strings.ReplaceAll(strings.TrimRight(err.Error(), "\n"), "\n\t", "\n  ")
+		_, _ = fmt.Fprintln(stderr, "archcheck:", console.CleanLines(text))
 	}
 	return exit.code
 }
@@ -109,7 +112,9 @@ Exit codes: 0 passed, 1 findings, 2 bad usage or input, 3 not all was checked.`,
 	}
 	root.SetVersionTemplate("archcheck {{.Version}}\n")
 	root.SetFlagErrorFunc(usageError)
-	root.PersistentPreRunE = applyEnvironment
+	root.PersistentPreRunE = func(cmd *cobra.Command, args []string) error {
+		return cmp.Or(refuseEmpty(cmd), applyEnvironment(cmd, args))
+	}
 	root.AddCommand(
 		newVerify(),
 		newImages(),
@@ -128,6 +133,17 @@ Exit codes: 0 passed, 1 findings, 2 bad usage or input, 3 not all was checked.`,
 		completeFlags(cmd)
 	}
 	return root
+}
+
+// refuseEmpty catches --policy "$UNSET", which would hold the release to less
+// than was meant.
+func refuseEmpty(cmd *cobra.Command) error {
+	for _, name := range []string{"policy", "visibility", "nodes"} {
+		if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" {
+			return fmt.Errorf("--%s is empty: give it a value, or leave it out", name)
+		}
+	}
+	return nil
 }
 
 func usageError(cmd *cobra.Command, err error) error {

@@ -16,7 +16,7 @@ kustomization, a Compose file, manifests (a file, a folder or -), a text list of
 images, or an image.`,
 		Example: `  archcheck verify --platforms linux/amd64,linux/arm64 chart/
   archcheck verify --deep ghcr.io/acme/app:1.4.0
-  archcheck verify --unreleased 'ghcr.io/acme/**' -o text -o sarif=archcheck.sarif deploy/`,
+  archcheck verify --unreleased 'ghcr.io/acme/**' -o sarif=out.sarif deploy/`,
 		Args: atLeastOne(aTarget),
 		RunE: func(cmd *cobra.Command, targets []string) error {
 			ctx, g, err := flags.open(cmd, targets, defaultTimeout)

@@ -43,6 +43,9 @@ func matrix(r *report.Report, failOn report.Severity) (columns []report.Platform
 	findings := byImage(r.Findings)
 	for _, image := range r.Images {
 		line := row{image: cmp.Or(image.Image, noName), status: cell{"ok", sound}}
+		if image.Digest == "" && len(image.Platforms) == 0 {
+			line.status = cell{"skip", unasked}
+		}
 		for _, f := range findings[image.Image] {
 			if status := statusOf(f, failOn); status.level > line.status.level {
 				line.status = status

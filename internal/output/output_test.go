@@ -92,6 +92,18 @@ func TestGolden(t *testing.T) {
 	golden.Compare(t, "testdata/list.md", render(t, Markdown, list, Options{}))
 }
 
+func TestManyPlatformsFitATerminal(t *testing.T) {
+	r := &report.Report{Result: report.Fail, Images: []report.Image{{Image: pinned, Platforms: []report.Platform{amd64}, Required: []report.Platform{amd64}}}}
+	r.Images = append(r.Images, report.Image{Image: "docker.io/library/auto:latest", Required: []report.Platform{amd64}})
+	for _, p := range []report.Platform{armv7, arm64, "linux/ppc64le", "linux/s390x", "windows/amd64"} {
+		r.Images[0].Required = append(r.Images[0].Required, p)
+		r.Findings = append(r.Findings, report.Finding{
+			Check: report.PlatformMissing, Severity: report.Error, Image: pinned, Platform: p, Message: "it has no " + string(p) + " image", Remedy: "Build it.",
+		})
+	}
+	golden.Compare(t, "testdata/wide-80.txt", render(t, Text, r, Options{Width: 80}))
+}
+
 func TestColourChangesNothingElse(t *testing.T) {
 	coloured := render(t, Text, release(), Options{Width: 80, Color: true})
 	plain := regexp.MustCompile("\x1b\\[[0-9;]*m").ReplaceAllString(coloured, "")

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/archcheck/archcheck/internal/console"
@@ -103,12 +104,25 @@ func (t textWriter) table(r *report.Report) {
 		used += widths[i]
 		header += head + padding(head, widths[i])
 	}
-	t.line(t.Bold(header + "IMAGE"))
+	// Where the columns leave no room for a name, it gets a line of its own.
+	stacked := slices.ContainsFunc(rows, func(row row) bool { return !t.fits(used + min(minName, console.Width(row.image))) })
+	if !stacked {
+		header += "IMAGE"
+	}
+	t.line(t.Bold(strings.TrimRight(header, " ")))
 	for _, row := range rows {
-		for i, c := range append([]cell{row.status}, row.cells...) {
-			t.WriteString(t.paint(c.level, c.word) + padding(c.word, widths[i]))
+		if stacked {
+			t.line(t.paint(row.status.level, row.status.word) + padding(row.status.word, widths[0]) + t.rowName(row, widths[0]))
+			row.status = cell{}
 		}
-		t.line(t.rowName(row, used))
+		line := ""
+		for i, c := range append([]cell{row.status}, row.cells...) {
+			line += t.paint(c.level, c.word) + padding(c.word, widths[i])
+		}
+		if !stacked {
+			line += t.rowName(row, used)
+		}
+		t.line(line)
 	}
 }
 
@@ -185,6 +199,9 @@ func (t textWriter) finding(g *group) {
 	on := ""
 	if len(g.platforms) > 0 {
 		on = " on " + console.Clean(join(g.platforms))
+	}
+	if len(g.platforms) > 1 && !t.fits(console.Width(head+on+":")) {
+		on = " on " + console.Count(len(g.platforms), "platform") // the messages name them
 	}
 	title, name := t.paint(statusOf(g.Finding, t.failOn).level, head)+on, console.Clean(subject(g.Finding))
 	switch {

@@ -164,6 +164,10 @@ func Serves(have, want report.Platform) bool {
 	if haveOS != wantOS || haveArch != wantArch || Impossible(have) {
 		return false
 	}
+	if baselines[wantArch] != "" {
+		// containerd does not order these. They differ only in a number.
+		return cmp.Or(cmp.Compare(len(haveVariant), len(wantVariant)), cmp.Compare(haveVariant, wantVariant)) < 0
+	}
 	// Asked as linux, so that Windows build numbers play no part.
 	node := platforms.Only(platforms.Platform{OS: "linux", Architecture: wantArch, Variant: wantVariant})
 	return haveVariant == "" || node.Match(platforms.Platform{OS: "linux", Architecture: haveArch, Variant: haveVariant})

@@ -1,4 +1,6 @@
-package policy
+// Package glob matches image names against the globs and prefixes of policies
+// and flags.
+package glob
 
 import (
 	"fmt"
@@ -26,8 +28,8 @@ func Match(glob, image string) bool {
 	})
 }
 
-// CheckGlob returns an error for a glob that [Match] could never match.
-func CheckGlob(glob string) error {
+// Check returns an error for a glob that is malformed.
+func Check(glob string) error {
 	switch _, rest, hasScheme := strings.Cut(glob, "://"); {
 	case glob == "" || strings.ContainsFunc(glob, unicode.IsSpace):
 		return fmt.Errorf("invalid glob %q: it must be one word, such as ghcr.io/acme/*", glob)
@@ -39,6 +41,15 @@ func CheckGlob(glob string) error {
 		return fmt.Errorf("invalid glob %q: a [, { or \\ is left open", glob)
 	}
 	return nil
+}
+
+// HasPrefix reports whether an image's full name starts with prefix, at a path,
+// tag or digest boundary. Docker Hub's names may be short, as for [Match].
+func HasPrefix(image, prefix string) bool {
+	return slices.ContainsFunc(spellings(prefix), func(prefix string) bool {
+		_, ok := imageref.CutPrefix(image, prefix)
+		return ok
+	})
 }
 
 // spellings returns a glob or a prefix as written, and as a full name would
