@@ -64,7 +64,7 @@ func (t *overlay) source(resource kustomize.Resource) *yaml.Node {
 	if file := t.build.Files[resource.File]; !ok && file != nil {
 		objects = sources{}
 		for _, doc := range file.Docs {
-			eachObject(doc, "", func(object *yaml.Node, kind string) {
+			document.EachObject(doc, func(object *yaml.Node, kind string) {
 				for _, key := range [][2]string{{kind, document.String(object, "metadata", "name")}, {kind}} {
 					objects[key] = append(objects[key], object)
 				}

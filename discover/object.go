@@ -30,55 +30,10 @@ var podPaths = map[string][]string{
 // Their origins have the lines of the parsed text, and no file.
 func (f *finder) object(doc *yaml.Node) []Reference {
 	var refs []Reference
-	eachObject(doc, "", func(object *yaml.Node, kind string) {
+	document.EachObject(doc, func(object *yaml.Node, kind string) {
 		refs = append(refs, f.single(object, kind)...)
 	})
 	return refs
-}
-
-// eachObject unwraps lists. The items of a typed list need not repeat its kind.
-func eachObject(doc *yaml.Node, implied string, visit func(object *yaml.Node, kind string)) {
-	kind := cmp.Or(document.String(doc, "kind"), implied)
-	items := document.Get(doc, "items")
-	switch parts := runTogether(doc); {
-	case parts != nil:
-		for _, part := range parts {
-			eachObject(part, implied, visit)
-		}
-	case document.IsList(doc):
-		for _, item := range doc.Content {
-			eachObject(item, "", visit)
-		}
-	case document.IsList(items) && (kind == "" || strings.HasSuffix(kind, "List")):
-		for _, item := range items.Content {
-			eachObject(item, strings.TrimSuffix(kind, "List"), visit)
-		}
-	case document.IsMap(doc):
-		visit(doc, kind)
-	}
-}
-
-// runTogether splits objects that were joined without "---", as by cat, where
-// YAML would keep only the last. It returns nil for a single object.
-func runTogether(doc *yaml.Node) []*yaml.Node {
-	if !document.IsMap(doc) {
-		return nil
-	}
-	var parts []*yaml.Node
-	start, seen := 0, map[string]bool{}
-	for i := 0; i < len(doc.Content); i += 2 {
-		key := doc.Content[i].Value
-		if seen[key] && seen["kind"] && seen["metadata"] && (key == "apiVersion" || key == "kind") {
-			parts = append(parts, &yaml.Node{Kind: yaml.MappingNode, Content: doc.Content[start:i], Line: doc.Content[start].Line})
-			start, seen = i, map[string]bool{}
-		}
-		seen[key] = true
-	}
-	// Without metadata of its own, the rest only repeats a key of the same object.
-	if parts == nil || !seen["metadata"] {
-		return nil
-	}
-	return append(parts, &yaml.Node{Kind: yaml.MappingNode, Content: doc.Content[start:], Line: doc.Content[start].Line})
 }
 
 func (f *finder) single(object *yaml.Node, kind string) []Reference {

@@ -30,6 +30,14 @@ metadata: {name: a, labels: {beta.kubernetes.io/arch: arm64, gpu: true}}
 kind: Node
 metadata: {name: b}
 status: {nodeInfo: {architecture: amd64, operatingSystem: windows}}`, "linux/arm64, windows/amd64"},
+		{"two lists joined by cat", `
+apiVersion: v1
+items: [{kind: Node, metadata: {name: a, labels: {kubernetes.io/arch: arm64}}}]
+kind: List
+apiVersion: v1
+items: [{kind: Node, metadata: {name: b, labels: {kubernetes.io/arch: amd64}}}]
+kind: List
+metadata: {resourceVersion: ""}`, "linux/amd64, linux/arm64"},
 		{"nothing", "", "<stdin>: holds no Node"},
 		{"kubectl's table", "NAME   STATUS\nsolo   Ready\n", "holds no Node"},
 		{"another group's Node", `{"apiVersion": "longhorn.io/v1beta2", "kind": "Node", ` + arm + `}`, "holds no Node"},
@@ -90,6 +98,13 @@ func TestReadDump(t *testing.T) {
 	}
 	if _, err = ReadDump([]string{"-"}, strings.NewReader(pod+"status: Running")); err == nil || !strings.Contains(err.Error(), "<stdin>:1: the Pod p is not valid") {
 		t.Errorf("a broken pod: got %v", err)
+	}
+	if _, err = ReadDump([]string{"-"}, strings.NewReader("kind: Pod\n---\n"+pod)); err == nil || !strings.Contains(err.Error(), "no metadata.name") {
+		t.Errorf("a pod without a name: got %v", err)
+	}
+	snapshot, err = ReadDump([]string{"-"}, strings.NewReader(pod+strings.Replace(pod, "name: p", "name: q", 1)))
+	if err != nil || len(snapshot.Pods) != 2 {
+		t.Errorf("two pods joined by cat: got %+v and %v", snapshot, err)
 	}
 }
 

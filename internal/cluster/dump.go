@@ -97,11 +97,13 @@ func (d *dump) read(path string, stdin io.Reader) error {
 		return err
 	}
 	for _, doc := range docs {
-		if err := d.add(doc, ""); err != nil {
-			return err
-		}
+		document.EachObject(doc, func(object *yaml.Node, kind string) {
+			if err == nil {
+				err = d.add(object, kind)
+			}
+		})
 	}
-	return nil
+	return err
 }
 
 // shown returns a path as reports give it: relative to the working folder.
@@ -114,22 +116,9 @@ func shown(path string) string {
 	return filepath.ToSlash(filepath.Clean(path))
 }
 
-// add takes in an object or a list of them. The items of a NodeList or a
-// PodList, as the API server writes them, have only the kind of their list.
-func (d *dump) add(object *yaml.Node, listKind string) error {
-	kind := cmp.Or(document.String(object, "kind"), listKind)
-	items := document.Items(object)
-	if element, isList := strings.CutSuffix(kind, "List"); items == nil && (isList || kind == "") {
-		items, listKind = document.Items(object, "items"), element
-	}
-	for _, item := range items {
-		if err := d.add(item, listKind); err != nil {
-			return err
-		}
-	}
+func (d *dump) add(object *yaml.Node, kind string) error {
 	var err error
 	switch core := cmp.Or(document.String(object, "apiVersion"), "v1") == "v1"; {
-	case !document.IsMap(object):
 	case kind == "Node" && core: // Longhorn and Calico have kinds of this name too
 		err = d.addNode(object)
 	case d.nodesOnly:
@@ -187,6 +176,9 @@ func (d *dump) addPod(object *yaml.Node) error {
 	)
 	if err != nil {
 		return fmt.Errorf("the Pod %s is not valid: %w", document.String(object, "metadata", "name"), err)
+	}
+	if pod.Object.Name == "" { // it would take the place of another such pod
+		return errors.New("a Pod has no metadata.name")
 	}
 	pod.Object.ManagedFields = nil
 	pod.Origin = report.Origin{Namespace: pod.Object.Namespace, File: d.file, Line: object.Line}
