@@ -12,6 +12,7 @@ import (
 	"math/rand/v2"
 	"path"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -193,6 +194,26 @@ func TestCompression(t *testing.T) {
 			t.Errorf("%s: /app is %s", name, got)
 		}
 	}
+}
+
+func TestLargeWindowIsFreed(t *testing.T) {
+	const window = 64 << 20
+	// A frame with that window, and one block that repeats a byte.
+	plain, err := Decompress(strings.NewReader("\x28\xb5\x2f\xfd\x00\x80" + "\x03\x00\x10x"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var open, closed runtime.MemStats
+	if _, err := io.Copy(io.Discard, plain); err != nil {
+		t.Fatal(err)
+	}
+	runtime.ReadMemStats(&open)
+	_ = plain.Close()
+	runtime.ReadMemStats(&closed)
+	if closed.HeapAlloc+window/2 > open.HeapAlloc {
+		t.Errorf("the heap went from %d to %d bytes", open.HeapAlloc, closed.HeapAlloc)
+	}
+	runtime.KeepAlive(plain)
 }
 
 func TestBadLayers(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime/debug"
 	"sync"
 
 	"github.com/klauspost/compress/gzip"
@@ -25,14 +26,26 @@ const (
 // unusually large window, which leaves no memory for others.
 var windows sync.RWMutex
 
-// decoded is a stream and what frees its decoder.
+// alone is the turn of a decoder with a large window. It hands garbage back
+// before and after, since the collector would find the window only once the
+// next one had been filled beside it.
+type alone struct{}
+
+func (alone) Lock()   { windows.Lock(); debug.FreeOSMemory() }
+func (alone) Unlock() { debug.FreeOSMemory(); windows.Unlock() }
+
+// decoded is a stream whose decoder has its turn.
 type decoded struct {
 	io.Reader
-	free func()
+	turn sync.Locker
 }
 
-func (d decoded) Close() error {
-	d.free()
+func (d *decoded) Close() error {
+	if z, ok := d.Reader.(*zstd.Decoder); ok {
+		z.Close()
+	}
+	d.Reader = nil // a closed decoder keeps its window
+	d.turn.Unlock()
 	return nil
 }
 
@@ -41,7 +54,7 @@ func (d decoded) Close() error {
 func Decompress(src io.Reader) (io.ReadCloser, error) {
 	r := bufio.NewReaderSize(src, 64<<10)
 	head, _ := r.Peek(zstd.HeaderMaxSize) // a source that has failed fails again
-	out, turn := decoded{r, func() {}}, windows.RLocker()
+	out := &decoded{r, windows.RLocker()}
 	var frame zstd.Header
 	var err error
 	switch {
@@ -50,18 +63,16 @@ func Decompress(src io.Reader) (io.ReadCloser, error) {
 	case bytes.HasPrefix(head, []byte("BZh")) && bytes.Contains(head, []byte("1AY&SY")):
 		out.Reader = bzip2.NewReader(r)
 	case frame.Decode(head) == nil:
-		var z *zstd.Decoder
-		z, err = zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderLowmem(true))
-		out = decoded{z, z.Close}
+		out.Reader, err = zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderLowmem(true))
 		if frame.WindowSize > usualWindow || frame.SingleSegment && frame.FrameContentSize > usualWindow {
-			turn = &windows
+			out.turn = alone{}
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	turn.Lock()
-	return decoded{out.Reader, func() { out.free(); turn.Unlock() }}, nil
+	out.turn.Lock()
+	return out, nil
 }
 
 // ahead reads a source in a goroutine, so that downloading and hashing overlap
