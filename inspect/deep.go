@@ -38,6 +38,8 @@ type Contents struct {
 	config *Config
 	// files is nil if a layer is missing or could not be read.
 	files *layer.FS
+	// strays is by strayKey, since thousands of containers may share an image.
+	strays sync.Map
 }
 
 // layerReader is the state that a client's reads of layers share.

@@ -1,6 +1,8 @@
 package inspect
 
 import (
+	"strings"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/archcheck/archcheck/internal/launch"
@@ -54,7 +56,7 @@ type Obstacle struct {
 	Check   report.Check `json:"check"`
 	Message string       `json:"message"`
 	Remedy  string       `json:"remedy"`
-	// Doubtful marks one that many nodes will not show.
+	// Doubtful marks one that many nodes or clusters will not show.
 	Doubtful bool `json:"doubtful,omitempty"`
 	// Absent marks a command that is not in the image, which a volume could supply.
 	Absent bool `json:"absent,omitempty"`
@@ -70,6 +72,7 @@ func (c *Contents) Start(p report.Platform, o Overrides) *Start {
 	}
 	image := launch.Image{
 		Entrypoint: c.config.Entrypoint, Cmd: c.config.Cmd, Env: c.config.Env, WorkingDir: c.config.WorkingDir, User: c.config.User,
+		Windows: platform.OS(p) == "windows",
 	}
 	container := launch.Container{Spec: o.Container, Pod: o.Pod, Compose: o.Compose}
 	process := launch.NewProcess(image, container)
@@ -93,10 +96,26 @@ func (c *Contents) Start(p report.Platform, o Overrides) *Start {
 	for _, f := range result.Faults {
 		start.Obstacles = append(start.Obstacles, Obstacle{f.Check, f.Message, f.Remedy, f.Doubtful, f.Absent, f.BuiltFor})
 	}
-	for _, stray := range launch.Strays(c.files, p, process) {
+	for _, stray := range c.straysOf(p, process) {
 		if !used[stray.Path] {
 			start.Strays = append(start.Strays, File{Name: stray.Name, Path: stray.Path, BuiltFor: stray.BuiltFor})
 		}
 	}
 	return start
+}
+
+// strayKey is all that the programs on a process's PATH depend on.
+type strayKey struct {
+	platform     report.Platform
+	path, mounts string
+}
+
+func (c *Contents) straysOf(p report.Platform, process launch.Process) []launch.Stray {
+	key := strayKey{p, process.Env["PATH"], strings.Join(process.Mounts, "\x00")}
+	strays, ok := c.strays.Load(key)
+	if !ok {
+		strays = launch.Strays(c.files, p, process)
+		c.strays.Store(key, strays)
+	}
+	return strays.([]launch.Stray)
 }

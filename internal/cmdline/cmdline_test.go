@@ -83,7 +83,15 @@ var inline = map[string]string{
 	`[ -x /app ] && exec /app`:                     "",
 	`/app || true`:                                 "",
 	`/app &`:                                       "",
-	`/app | tee log`:                               "",
+	`/app 2>&1 | tee log`:                          "/app",
+	`cd /srv && ./app | tee log`:                   "cd /srv ./app",
+	`cat in | /app`:                                "",
+	`/app && echo done`:                            "/app",
+	`/migrate && /app && echo done && sleep 5`:     "+ /app",
+	`/app || echo failed && echo done`:             "",
+	`ls /app && /app`:                              "",
+	`cd /srv || exit; exec ./app`:                  "cd /srv ./app",
+	`until [ -x /app ]; do sleep 1; done; /app`:    "+ /app",
 	`cp /app-arm64 /app; exec /app`:                "",
 	`. /env.sh; exec app`:                          "",
 	`main() { /app; }; main`:                       "",
@@ -106,7 +114,9 @@ func TestInline(t *testing.T) {
 
 var scripts = map[string]string{
 	"#!/bin/sh\nexec /app\n":            `["/bin/sh"] /app`,
-	"#!/bin/sh\n/app\n":                 `["/bin/sh"] `,
+	"#!/bin/sh\n/app\n":                 `["/bin/sh"] /app`,
+	"#!/bin/sh\n\"$@\"\n":               `["/bin/sh"] @`,
+	"#!/bin/sh\nkubectl version\n":      `["/bin/sh"] `,
 	"#! /bin/sh\t-eu \nexec /app\n":     `["/bin/sh" "-eu"] /app`,
 	"#!/bin/sh\r\nexec /app\r\n":        `["/bin/sh\r"] `,
 	"#!/usr/bin/env bash\nexec /app":    `["/usr/bin/env" "bash"] /app`,
@@ -126,11 +136,11 @@ var scripts = map[string]string{
 func TestReadScript(t *testing.T) {
 	for text, want := range scripts {
 		script := ReadScript([]byte(text), true)
-		if got := fmt.Sprintf("%q %s", script.Interpreter, show(script.Exec)); got != want {
+		if got := fmt.Sprintf("%q %s", script.Interpreter, show(script.Last)); got != want {
 			t.Errorf("%q gives %s, want %s", text, got, want)
 		}
 	}
-	if ReadScript([]byte("#!/bin/sh\nexec /app\n"), false).Exec != nil {
+	if ReadScript([]byte("#!/bin/sh\nexec /app\n"), false).Last != nil {
 		t.Error("the end of a part was taken for the end of the script")
 	}
 }
@@ -142,7 +152,7 @@ func FuzzScript(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		for _, call := range []*Call{Inline(text), ReadScript([]byte(text), true).Exec} {
+		for _, call := range []*Call{Inline(text), ReadScript([]byte(text), true).Last} {
 			if call != nil && len(call.Argv) == 0 {
 				t.Error("a call has no command")
 			}

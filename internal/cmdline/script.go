@@ -48,16 +48,10 @@ func lastCommand(script string) (call *Call, replaces bool) {
 		return nil, false
 	}
 	var w walker
-	last := file.Stmts[len(file.Stmts)-1]
 	for _, s := range file.Stmts[:len(file.Stmts)-1] {
 		w.statement(s)
 	}
-	if both, ok := last.Cmd.(*syntax.BinaryCmd); ok && both.Op == syntax.AndStmt && !last.Background {
-		// A test in front makes the command conditional.
-		w.unsure = w.unsure || !unconditional(both.X)
-		w.statement(both.X)
-		last = both.Y
-	}
+	last := w.principal(file.Stmts[len(file.Stmts)-1])
 	command, ok := last.Cmd.(*syntax.CallExpr)
 	if !ok || last.Background || last.Negated || len(command.Args) == 0 {
 		return nil, false
@@ -78,6 +72,28 @@ func lastCommand(script string) (call *Call, replaces bool) {
 	return &w.call, replaces
 }
 
+// principal returns the part of a last statement that does its work: the start
+// of a pipeline, or the last of a && chain that is more than an echo or the like.
+func (w *walker) principal(s *syntax.Stmt) *syntax.Stmt {
+	both, ok := s.Cmd.(*syntax.BinaryCmd)
+	switch {
+	case !ok || s.Background || s.Negated || both.Op == syntax.OrStmt:
+		return s
+	case both.Op != syntax.AndStmt || calls(both.Y, inert...):
+		return w.principal(both.X)
+	}
+	// A test in front makes the command conditional.
+	w.unsure = w.unsure || !unconditional(both.X)
+	w.statement(both.X)
+	return w.principal(both.Y)
+}
+
+// calls reports whether s is a simple command with one of the names.
+func calls(s *syntax.Stmt, names ...string) bool {
+	c, ok := s.Cmd.(*syntax.CallExpr)
+	return ok && len(c.Args) > 0 && slices.Contains(names, c.Args[0].Lit())
+}
+
 // shellState are the builtins that act on the shell itself.
 var shellState = strings.Fields(". source eval alias builtin command return exit set shift cd chdir pushd popd unset")
 
@@ -87,7 +103,7 @@ func unconditional(s *syntax.Stmt) bool {
 	case *syntax.BinaryCmd:
 		return c.Op == syntax.AndStmt && unconditional(c.X) && unconditional(c.Y)
 	case *syntax.CallExpr:
-		return !s.Negated && (len(c.Args) == 0 || !slices.Contains([]string{"[", "test", "grep", "which", "type", "false"}, c.Args[0].Lit()))
+		return !s.Negated && !calls(s, "[", "test", "grep", "ls", "which", "type", "hash", "false")
 	case *syntax.DeclClause:
 		return true
 	}
@@ -101,6 +117,10 @@ func (w *walker) statement(s *syntax.Stmt) {
 		if unconditional(s) && !s.Background {
 			w.statement(c.X)
 			w.statement(c.Y)
+			return
+		}
+		if c.Op == syntax.OrStmt && calls(c.X, "cd") && calls(c.Y, "exit") && !s.Background {
+			w.statement(c.X)
 			return
 		}
 	case *syntax.CallExpr:
@@ -125,6 +145,8 @@ func (w *walker) visit(node syntax.Node) bool {
 		if n.Name != nil {
 			w.functions = append(w.functions, n.Name.Value)
 		}
+	case *syntax.WhileClause: // it may wait for files to arrive
+		w.call.Prepared = true
 	case *syntax.Redirect:
 		writes := n.Op != syntax.DplOut && n.Op != syntax.RdrIn && n.Hdoc == nil
 		if writes && (n.Word == nil || !strings.HasPrefix(n.Word.Lit(), "/dev/")) {

@@ -58,8 +58,8 @@ func ParseShell(argv []string) (shell Shell, ok bool) {
 type Script struct {
 	// Interpreter is the #! line, split as the kernel splits it and redacted.
 	Interpreter []string `json:"interpreter,omitempty"`
-	// Exec is the redacted command that a shell script ends by replacing itself with.
-	Exec *Call `json:"exec,omitempty"`
+	// Last is the redacted command that a shell script hands over to.
+	Last *Call `json:"last,omitempty"`
 }
 
 // ReadScript reads the start of a text file. whole says that there is no more.
@@ -78,11 +78,13 @@ func ReadScript(text []byte, whole bool) Script {
 		}
 	}
 	shell := script.Interpreter == nil || slices.ContainsFunc(script.Interpreter, IsShell)
-	if shell && whole && bytes.Contains(text, []byte("exec")) {
-		if call, replaces := lastCommand(string(text)); replaces {
-			call.Argv = Redact(call.Argv)
-			script.Exec = call
-		}
+	if !shell || !whole {
+		return script
+	}
+	// Without exec, a bare name is just one of the tools on PATH that it uses.
+	if call, replaces := lastCommand(string(text)); call != nil && (replaces || call.Argv[0] == Arguments || strings.Contains(call.Argv[0], "/")) {
+		call.Argv = Redact(call.Argv)
+		script.Last = call
 	}
 	return script
 }

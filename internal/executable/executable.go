@@ -93,7 +93,8 @@ func (r *Reader) Read(src io.Reader) (*Info, error) {
 
 func readPE(head []byte) *Info {
 	const pointer = 0x3c // where the DOS stub keeps the offset of the PE header
-	if len(head) < pointer+4 {
+	// Cosmopolitan's portable programs are shell scripts too, for any system and CPU.
+	if len(head) < pointer+4 || bytes.HasPrefix(head, []byte("MZqFpD")) {
 		return nil
 	}
 	at := uint64(binary.LittleEndian.Uint32(head[pointer:]))

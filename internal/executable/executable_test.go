@@ -112,14 +112,15 @@ func TestOtherFormats(t *testing.T) {
 	object := elftest.File{Arch: "amd64"}.Bytes()
 	object[16] = byte(elf.ET_REL)
 	for data, want := range map[string]*Info{
-		string(elftest.PE(pe.IMAGE_FILE_MACHINE_ARM64)): {Format: PE, OS: "windows", Arch: "arm64"},
-		"\xcf\xfa\xed\xfe\x0c\x00\x00\x01":              {Format: MachO, OS: "darwin", Arch: "arm64"},
-		"\xca\xfe\xba\xbe\x00\x00\x00\x02":              {Format: MachO, OS: "darwin"},
-		"\xca\xfe\xba\xbe\x00\x00\x00\x41":              nil, // a Java class
-		"MZ is how this text starts":                    nil,
-		"\x7fELF":                                       nil,
-		string(object):                                  nil,
-		"":                                              nil,
+		string(elftest.PE(pe.IMAGE_FILE_MACHINE_ARM64)):                {Format: PE, OS: "windows", Arch: "arm64"},
+		"\xcf\xfa\xed\xfe\x0c\x00\x00\x01":                             {Format: MachO, OS: "darwin", Arch: "arm64"},
+		"\xca\xfe\xba\xbe\x00\x00\x00\x02":                             {Format: MachO, OS: "darwin"},
+		"\xca\xfe\xba\xbe\x00\x00\x00\x41":                             nil, // a Java class
+		"MZqFpD" + string(elftest.PE(pe.IMAGE_FILE_MACHINE_AMD64)[6:]): nil,
+		"MZ is how this text starts":                                   nil,
+		"\x7fELF":                                                      nil,
+		string(object):                                                 nil,
+		"":                                                             nil,
 	} {
 		if got := read(t, []byte(data)); !reflect.DeepEqual(got, want) {
 			t.Errorf("%.12q: got %+v, want %+v", data, got, want)

@@ -47,7 +47,7 @@ type Step struct {
 // Fault is a reason why a container would not start.
 type Fault struct {
 	Check report.Check
-	// Doubtful marks a fault that many nodes will not show.
+	// Doubtful marks a fault that many nodes or clusters will not show.
 	Doubtful bool
 	// Absent marks a command that is not there, which a mount could supply.
 	Absent          bool
@@ -111,6 +111,9 @@ type start struct {
 	shebang bool
 	// applets says that the caller may have a built-in command of the name.
 	applets bool
+	// stub is the attempt whose file is only a #! line for a program that acts
+	// as that file, as with the single coreutils binary of UBI's small images.
+	stub *start
 }
 
 // subject names the file of an attempt, to begin a sentence.
@@ -154,7 +157,11 @@ func (t *tracer) start(s *start) *start {
 	switch {
 	case isScript:
 		argv := slices.Concat(content.Script.Interpreter, []string{name}, s.argv[1:])
-		return &start{argv: argv, role: Interpreter, by: name, direct: s.direct, shebang: true}
+		next := &start{argv: argv, role: Interpreter, by: name, direct: s.direct, shebang: true}
+		if path.Base(argv[0]) == "coreutils" {
+			next.stub = s
+		}
+		return next
 	case content.Program == nil:
 		if s.direct {
 			t.refuseText(subject, name, content.Flaw)
@@ -162,6 +169,8 @@ func (t *tracer) start(s *start) *start {
 		return t.giveUp("%s is neither a program nor a script with a #! line", quote(name))
 	case !t.link(name, file, content.Program):
 		return nil
+	case s.stub != nil:
+		return t.handOver(s.stub, s.by, file)
 	}
 	return t.handOver(s, name, file)
 }
@@ -215,7 +224,7 @@ func (t *tracer) shell(argv []string, name, caller string, busybox bool) *start 
 			return nil
 		}
 		if name = shell.Operands[0]; script != nil {
-			call = script.Exec
+			call = script.Last
 		}
 	}
 	if call == nil {

@@ -56,6 +56,8 @@ var debian = files{
 
 var alpine = files{native("bin/busybox"), link("bin/sh", "/bin/busybox"), native(ldMusl[1:])}
 
+var ubi = files{native("usr/bin/coreutils"), text("usr/bin/env", "#!/usr/bin/coreutils --coreutils-prog-shebang=env\n")}
+
 type scene struct {
 	name        string
 	base, files files
@@ -85,6 +87,7 @@ func play(t *testing.T, scenes []scene) {
 		if s.image.Entrypoint == nil {
 			s.image.Entrypoint = words{"/app"}
 		}
+		s.image.Windows = strings.HasPrefix(string(s.platform), "windows/")
 		result := Trace(merge(t, s.base, s.files), cmp.Or(s.platform, "linux/arm64"), NewProcess(s.image, Container{Spec: &s.container}))
 		got := "starts"
 		switch {
@@ -122,6 +125,9 @@ func TestCommand(t *testing.T) {
 		{name: "loop", files: files{link("app", "app")}, want: "cannot-start: the command /app leads into a loop"},
 		{name: "owner only", files: files{mode(native("app"), 0o700)}, container: dropped, want: "cannot-start: the command /app is executable only by user 0"},
 		{name: "owner only, with capabilities", files: files{mode(native("app"), 0o700)}, image: Image{User: "1000"}, want: "starts"},
+		{name: "owner only, in a pod that may set the user", files: files{mode(native("app"), 0o700)}, image: Image{User: "1000"}, want: "starts",
+			container: corev1.Container{SecurityContext: &corev1.SecurityContext{Capabilities: dropped.SecurityContext.Capabilities}}},
+		{name: "Path is not PATH", files: files{native("bin/app")}, image: Image{Entrypoint: words{"app"}, Env: words{"Path=/data"}}, want: "starts"},
 		{name: "default PATH", files: files{native("usr/sbin/app")}, image: runs("app"), want: "starts"},
 		{name: "PATH passes over", files: files{mode(amd64("usr/bin/app"), 0o644), native("bin/app")}, image: runs("app"), want: "starts"},
 		{name: "PATH order", files: files{amd64("usr/bin/app"), native("bin/app")}, image: runs("app"), want: "binary-mismatch: the command /usr/bin/app"},
@@ -195,11 +201,15 @@ func TestScriptsAndWrappers(t *testing.T) {
 		{name: "exec chosen", base: debian, files: script("#!/bin/sh\nexec /real-$(uname -m)", amd64("real")), want: "unknown"},
 		{name: "exec Cmd", base: debian, files: script("#!/usr/bin/env sh\nexec tini -- \"$@\"", amd64("real")),
 			image: Image{Entrypoint: words{"/app"}, Cmd: words{"/real"}}, want: "binary-mismatch: /real, which /usr/bin/tini runs,"},
+		{name: "no exec", base: debian, files: script("#!/bin/sh\ncd /srv || exit\n./real", amd64("srv/real")), want: "binary-mismatch: ./real, which /app runs,"},
 		{name: "exec itself", base: debian, files: script("#!/bin/sh\nexec /app"), want: "unknown"},
 		{name: "interpreter", base: alpine, files: script("#!/bin/bash\n"), want: "cannot-start: /bin/bash, the interpreter of /app, is not in the image"},
 		{name: "foreign interpreter", base: debian, files: script("#!/bin/sh\n", amd64("usr/bin/dash")), want: "binary-mismatch: /bin/sh, the interpreter"},
 		{name: "env interpreter", base: debian, files: script("#!/usr/bin/env node\n"), want: "cannot-start: node, the interpreter of /app, is not on PATH"},
 		{name: "busybox env", base: alpine, files: script("#!/bin/env bash\n", link("bin/env", "busybox")), want: "cannot-start: bash, the interpreter"},
+		{name: "coreutils env", base: ubi, files: script("#!/usr/bin/env node\n", native("usr/bin/node")), want: "starts"},
+		{name: "coreutils env, absent", base: ubi, files: script("#!/usr/bin/env node\n"), want: "cannot-start: node, the interpreter of /app, is not on PATH"},
+		{name: "coreutils env, foreign", base: ubi, files: files{amd64("app")}, image: runs("env", "A=b", "/app"), want: "binary-mismatch: /app, which /usr/bin/env runs,"},
 		{name: "env -S", base: debian, files: script("#!/usr/bin/env -S node --x\n", native("usr/bin/node")), want: "starts"},
 		{name: "env without -S", base: debian, files: script("#!/usr/bin/env node --x\n", native("usr/bin/node")), want: `cannot-start: "node --x"`},
 		{name: "CRLF", base: debian, files: script("#!/bin/sh\r\n"), want: "cannot-start: /app has Windows (CRLF)"},
@@ -249,6 +259,10 @@ func TestLibraries(t *testing.T) {
 		{name: "mounted", base: debian, files: files{z}, image: Image{Env: words{"LD_LIBRARY_PATH=/host/lib"}}, container: mounts("/host"), want: "unknown"},
 		{name: "GPU driver", base: debian, files: files{needs("libcuda.so.1")}, want: "unknown"},
 		{name: "Nix", files: files{bin("app", elf{Loader: "/nix/g" + ldGlibc, Needed: words{"libz.so.1"}}), native("nix/g" + ldGlibc), optZ}, want: "unknown"},
+		{name: "Nix, found", want: "unknown: where the loader looks",
+			files: files{bin("app", elf{Loader: "/nix/g" + ldGlibc, Needed: words{"libz.so.1"}, RunPath: "/opt/lib"}), native("nix/g" + ldGlibc), optZ}},
+		{name: "unreadable library", base: debian, files: files{z, text(libs+"libz.so.1", "")}, want: "unknown: the library"},
+		{name: "unreadable loader", files: files{z, text(ldGlibc[1:], "")}, want: "unknown: the loader"},
 		{name: "version", base: debian, files: files{version("GLIBC_2.36")}, want: "starts"},
 		{name: "weak version", base: debian, files: files{version("GLIBC_2.38?")}, want: "starts"},
 		{name: "newer version", base: debian, files: files{version("GLIBC_2.38")},
@@ -257,8 +271,10 @@ func TestLibraries(t *testing.T) {
 		{name: "musl lacks", base: alpine, files: files{app, with(elf{Loader: ldMusl}), optZ}, want: "cannot-start: libz.so.1"},
 		{name: "musl path", base: alpine, files: files{app, with(elf{Loader: ldMusl}), optZ, text("etc/ld-musl-aarch64.path", "/opt/lib")}, want: "starts"},
 		{name: "musl inherits RUNPATH", base: alpine, files: files{app, with(elf{Loader: ldMusl, RunPath: "/opt/lib"}), zNeedsY, native("opt/lib/liby.so.1")}, want: "starts"},
+		{name: "glibc's library under musl", base: alpine, want: "cannot-start: ld-linux-aarch64.so.1, which /lib/libz.so.1 needs",
+			files: files{app, with(elf{Loader: ldMusl}), bin("lib/libz.so.1", elf{Needed: words{"libc.so.6", "ld-linux-aarch64.so.1"}})}},
 		{name: "libc6-compat", base: alpine, files: files{version("GLIBC_2.38"), link(ldGlibc[1:], ldMusl)}, want: "starts"},
-		{name: "gcompat", base: alpine, files: files{needs("libpthread.so.0", "libdl.so.2"), native(ldGlibc[1:]), native("lib/libgcompat.so.0")}, want: "starts"},
+		{name: "gcompat", base: alpine, files: files{needs("libpthread.so.0", "libdl.so.2", "ld-linux-aarch64.so.1"), native(ldGlibc[1:]), native("lib/libgcompat.so.0")}, want: "starts"},
 	})
 }
 
@@ -269,6 +285,14 @@ func TestStrays(t *testing.T) {
 	}, files{text("usr/bin/.wh.removed", "")})
 	want := []Stray{{"/usr/local/bin/helm", "/opt/helm", "linux/amd64"}, {"/usr/bin/kubectl", "/usr/bin/kubectl", "linux/amd64"}}
 	if got := Strays(fs, "linux/arm64", NewProcess(Image{}, Container{})); !slices.Equal(got, want) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestWindowsStrays(t *testing.T) {
+	fs := merge(t, files{{Path: "Files/Tools/helm.exe", Data: elftest.PE(pe.IMAGE_FILE_MACHINE_ARM64)}})
+	process := NewProcess(Image{Env: words{`path=C:\TOOLS`}, Windows: true}, Container{})
+	if got := Strays(fs, "windows/amd64", process); len(got) != 1 || got[0].BuiltFor != "windows/arm64" {
 		t.Errorf("got %v", got)
 	}
 }
@@ -301,7 +325,7 @@ func TestCheckUser(t *testing.T) {
 	pod := &corev1.PodSpec{SecurityContext: &corev1.PodSecurityContext{RunAsNonRoot: &yes}}
 	numbered := &corev1.Container{SecurityContext: &corev1.SecurityContext{RunAsUser: &id}}
 	for user, refused := range map[string]bool{"": true, "0:1": true, "app": true, "65532:staff": false} {
-		if got := CheckUser(Image{User: user}, Container{Pod: pod}); (got != nil) != refused {
+		if got := CheckUser(Image{User: user}, Container{Pod: pod}); (got != nil) != refused || refused && !got.Doubtful {
 			t.Errorf("user %q: %v", user, got)
 		}
 		if CheckUser(Image{User: user}, Container{Pod: pod, Spec: numbered}) != nil || CheckUser(Image{User: user}, Container{}) != nil {
@@ -318,7 +342,7 @@ func FuzzTrace(f *testing.F) {
 		fs := merge(t, debian, files{text("app", content)})
 		spec := &corev1.Container{Command: strings.Split(command, "|"), Env: []corev1.EnvVar{{Name: "PATH", Value: path}}}
 		for _, p := range []report.Platform{"linux/arm64", "windows/amd64"} {
-			for _, fault := range Trace(fs, p, NewProcess(Image{}, Container{Spec: spec})).Faults {
+			for _, fault := range Trace(fs, p, NewProcess(Image{Windows: p == "windows/amd64"}, Container{Spec: spec})).Faults {
 				if fault.Check == "" || fault.Message == "" || fault.Remedy == "" {
 					t.Errorf("incomplete fault %+v", fault)
 				}

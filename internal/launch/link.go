@@ -74,8 +74,13 @@ func (t *tracer) openLoader(name string, info *executable.Info) (layer.Node, boo
 	}
 	content := file.Content()
 	t.use(Step{Role: Loader, Name: info.Loader, Path: file.Path, Program: content.Program})
-	ok := content.Program == nil || t.fits(subject, content.Program)
-	return file, ok && t.mayExecute(subject, file, content) && content.Program != nil
+	if content.Program != nil && !t.fits(subject, content.Program) || !t.mayExecute(subject, file, content) {
+		return file, false
+	}
+	if content.Program == nil {
+		t.giveUp("the loader %s is in a format that is not known", quote(info.Loader))
+	}
+	return file, content.Program != nil
 }
 
 func (t *tracer) loaderRemedy(loader string) string {
@@ -119,6 +124,7 @@ func (t *tracer) openLibrary(s *search, by *object, library string) *object {
 		found := &object{Info: file.Content().Program, name: t.absolute(name), parent: by}
 		switch {
 		case found.Info == nil:
+			t.giveUp("the library %s is in a format that is not known", quote(name))
 			return nil
 		case foreign(found.Info, t.platform): // the loader passes over it
 			wrong = cmp.Or(wrong, found)
@@ -126,6 +132,7 @@ func (t *tracer) openLibrary(s *search, by *object, library string) *object {
 		}
 		t.use(Step{Role: Library, Name: library, Path: file.Path, Program: found.Info})
 		if !sure {
+			t.giveUp("where the loader looks for the libraries of %s is not fully known", quote(by.name))
 			return nil
 		}
 		if i >= len(dirs)-len(s.system) {

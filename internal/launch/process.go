@@ -39,6 +39,8 @@ type Process struct {
 type Image struct {
 	Entrypoint, Cmd, Env []string
 	WorkingDir, User     string
+	// Windows says that it spells paths and the names of variables as Windows does.
+	Windows bool
 }
 
 // Container is what overrides an image's config. The zero value overrides nothing.
@@ -59,13 +61,21 @@ func NewProcess(image Image, c Container) Process {
 		Dir:     cmp.Or(spec.WorkingDir, image.WorkingDir, "/"),
 		OpenEnv: len(spec.EnvFrom) > 0,
 	}
-	if p.Dir = windowsPath(p.Dir); !strings.HasPrefix(p.Dir, "/") {
-		p.Dir = "/" + p.Dir
+	if image.Windows {
+		p.Dir = windowsPath(p.Dir)
 	}
-	p.Dir = path.Clean(p.Dir)
+	p.Dir = path.Join("/", p.Dir)
+	setEnv := func(name, value string) {
+		if image.Windows {
+			name = strings.ToUpper(name)
+		}
+		if cmdline.Steers(name) {
+			p.Env[name] = value
+		}
+	}
 	for _, pair := range image.Env {
 		name, value, _ := strings.Cut(pair, "=")
-		p.setEnv(name, value)
+		setEnv(name, value)
 	}
 	// $(VAR) sees only the container's own variables, and only the earlier ones.
 	own := map[string]string{}
@@ -79,7 +89,7 @@ func NewProcess(image Image, c Container) Process {
 		if own[v.Name] = expand(v.Value); v.ValueFrom != nil || c.Compose && v.Value == "" { // Compose may pass on the host's
 			own[v.Name] = cmdline.Unknown
 		}
-		p.setEnv(v.Name, own[v.Name])
+		setEnv(v.Name, own[v.Name])
 	}
 	given := func(list []string) bool { return len(list) > 0 || c.Compose && list != nil }
 	entrypoint, args := image.Entrypoint, image.Cmd
@@ -103,19 +113,11 @@ func NewProcess(image Image, c Container) Process {
 	}
 	s := c.security()
 	p.HostProcess = s.WindowsOptions != nil && isTrue(s.WindowsOptions.HostProcess)
-	if dropsOverride(s) {
+	// A pod that is not in view may set another user.
+	if dropsOverride(s) && (c.Pod != nil || s.RunAsUser != nil) {
 		p.Unprivileged, _ = userID(image, s)
 	}
 	return p
-}
-
-func (p *Process) setEnv(name, value string) {
-	if name == "Path" { // as Windows images spell it
-		name = "PATH"
-	}
-	if cmdline.Steers(name) {
-		p.Env[name] = value
-	}
 }
 
 func mapped(list []string, f func(string) string) []string {
@@ -194,7 +196,8 @@ func userID(image Image, s corev1.SecurityContext) (int64, bool) {
 }
 
 // CheckUser returns the fault of a container that must not run as root, and
-// whose image does not prove to the kubelet that it would not.
+// whose image does not prove to the kubelet that it would not. The fault is
+// doubtful, since OpenShift and other admission plug-ins assign a user.
 func CheckUser(image Image, c Container) *Fault {
 	s := c.security()
 	id, numeric := userID(image, s)
@@ -202,9 +205,11 @@ func CheckUser(image Image, c Container) *Fault {
 		return nil
 	}
 	fault := &Fault{
-		Check:   report.CannotStart,
-		Message: "the container sets runAsNonRoot, and the image runs as root",
-		Remedy:  "Set runAsUser in the securityContext, or give the image a numeric USER, such as 65532.",
+		Check:    report.CannotStart,
+		Doubtful: true,
+		Message:  "the container sets runAsNonRoot, and the image runs as root",
+		Remedy: "Give the image a numeric USER, such as 65532, or set runAsUser in the securityContext. " +
+			"As it is, it starts only on a cluster that assigns users, as OpenShift does.",
 	}
 	if !numeric {
 		fault.Message = fmt.Sprintf("the container sets runAsNonRoot, and the image gives its user by name (%s), which the kubelet refuses", quote(image.User))

@@ -45,7 +45,7 @@ var triplets = map[string][]string{
 var (
 	glibcLoader = regexp.MustCompile(`^(ld-linux.*\.so\.\d|ld(64)?\.so\.\d)$`)
 	// inMusl matches the libraries that musl's loader answers for itself.
-	inMusl = regexp.MustCompile(`^(lib(c|pthread|rt|m|dl|util|xnet)\.|ld-linux|ld64\.so\.)`)
+	inMusl = regexp.MustCompile(`^lib(c|pthread|rt|m|dl|util|xnet)\.`)
 	origin = regexp.MustCompile(`\$ORIGIN\b|\$\{ORIGIN\}`)
 )
 

@@ -207,6 +207,10 @@ func (fs *FS) List(dir string) []string {
 	if n.Outcome != Found || n.Kind != Folder {
 		return nil
 	}
+	same := bytes.Equal
+	if strings.HasPrefix(n.Path, windowsDrive) {
+		same = bytes.EqualFold
+	}
 	var names []string
 	for _, l := range fs.layers {
 		prefixes := [][]byte{[]byte(strings.TrimSuffix(n.Path, "/") + "/")}
@@ -216,10 +220,9 @@ func (fs *FS) List(dir string) []string {
 			}
 		}
 		for name := range l.names() {
-			for _, prefix := range prefixes {
-				if base, ok := bytes.CutPrefix(name, prefix); ok && bytes.IndexByte(base, '/') < 0 {
-					names = append(names, string(base))
-				}
+			base := bytes.LastIndexByte(name, '/') + 1
+			if slices.ContainsFunc(prefixes, func(prefix []byte) bool { return same(name[:base], prefix) }) {
+				names = append(names, string(name[base:]))
 			}
 		}
 	}

@@ -194,7 +194,7 @@ func (s *scanner) content(name string, header *tar.Header, body io.Reader) (c Co
 	if _, err := io.ReadFull(body, text[len(head):]); err != nil {
 		return c, err
 	}
-	if script := cmdline.ReadScript(text, len(text) < len(s.text)); script.Interpreter != nil || script.Exec != nil {
+	if script := cmdline.ReadScript(text, len(text) < len(s.text)); script.Interpreter != nil || script.Last != nil {
 		c.Script = &script
 	}
 	return c, nil

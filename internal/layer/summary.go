@@ -20,7 +20,7 @@ import (
 
 // format versions the stored form. Raise it with any change to what a summary
 // of the same layer holds, in this package or in the parsers that it calls.
-const format = 2
+const format = 3
 
 // Kind is the type of a file.
 type Kind uint8
@@ -101,11 +101,13 @@ type record struct {
 	name, detail uint32
 }
 
-// hash identifies a clean absolute path. Windows layers keep their drive under
-// /Files, where case plays no part.
+// windowsDrive is where Windows layers keep their files, and case plays no part.
+const windowsDrive = "/Files/"
+
+// hash identifies a clean absolute path.
 func hash(path string) uint64 {
-	if strings.HasPrefix(path, "/Files/") {
-		path = "/Files" + strings.ToLower(path[len("/Files"):])
+	if rest, ok := strings.CutPrefix(path, windowsDrive); ok {
+		path = windowsDrive + strings.ToLower(rest)
 	}
 	sum := sha256.Sum256([]byte(path))
 	return binary.LittleEndian.Uint64(sum[:])
