@@ -58,6 +58,13 @@ func joinImages(images []Image) []Image {
 		if len(image.Required) > 0 {
 			last.Required = sorted(slices.Concat(last.Required, image.Required), cmp.Compare)
 		}
+		if rank(image.RequiredBy, last.RequiredBy, ByDefault, ByLabels, ByPolicy, ByNodes, ByFlag, ByRule) > 0 {
+			last.RequiredBy = image.RequiredBy
+		}
+		// One policy may have kept the registry from being asked.
+		if last.Digest == "" {
+			last.Digest, last.Platforms, last.Visibility = image.Digest, image.Platforms, cmp.Or(image.Visibility, last.Visibility)
+		}
 	}
 	return joined
 }

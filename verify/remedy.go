@@ -135,7 +135,7 @@ func (s *subject) asked() imageref.Ref {
 
 func (s *subject) fixCommand() string {
 	flags := ""
-	if len(s.required) > 0 && (s.uses[0].basis != report.ByDefault || !slices.Equal(s.required, platform.Default())) {
+	if len(s.required) > 0 && (s.basis() != report.ByDefault || !slices.Equal(s.required, platform.Default())) {
 		flags += " --platforms " + strings.ReplaceAll(platform.Join(s.required), " ", "")
 	}
 	if !s.mustBe(report.Public) {

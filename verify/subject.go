@@ -169,7 +169,7 @@ func (s *subject) skip(what, why string) {
 func (s *subject) summary() report.Image {
 	image := report.Image{Image: s.name, Origins: origins(s.uses), Required: []report.Platform{}}
 	if !s.data() {
-		image.Required, image.RequiredBy = s.required, s.uses[0].basis
+		image.Required, image.RequiredBy = s.required, s.basis()
 	}
 	if s.readable() {
 		image.Digest, image.Platforms = s.image.Digest, []report.Platform{}
@@ -181,6 +181,15 @@ func (s *subject) summary() report.Image {
 		image.Visibility = s.image.Visibility
 	}
 	return image
+}
+
+// basis says what set the required platforms. Uses differ only in whether a CSV's
+// labels did, and the answer must not depend on their order.
+func (s *subject) basis() report.Basis {
+	if slices.ContainsFunc(s.uses, func(u *use) bool { return u.basis == report.ByLabels }) {
+		return report.ByLabels
+	}
+	return s.uses[0].basis
 }
 
 func origins(uses []*use) []report.Origin {
