@@ -38,9 +38,8 @@ checks. Load it from the shell's start-up file.`,
 func completeFlags(cmd *cobra.Command) {
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		complete := cobra.NoFileCompletions
-		placeholder, _ := pflag.UnquoteUsage(flag)
 		switch {
-		case placeholder == "FILE":
+		case takesFile(flag):
 			return // which is the shells' default
 		case flag.Name == "platforms":
 			complete = completePlatforms
@@ -49,7 +48,7 @@ func completeFlags(cmd *cobra.Command) {
 		case flag.Name == "fail-on":
 			complete = oneOf("error", "warning")
 		case flag.Name == "output":
-			complete = oneOf(formatsOf(flag)...)
+			complete = oneOf(flag.Value.(*outputFlags).formats()...)
 		}
 		// This fails only for a flag that has its own, which then stays.
 		_ = cmd.RegisterFlagCompletionFunc(flag.Name, complete)
@@ -72,12 +71,4 @@ func completePlatforms(_ *cobra.Command, _ []string, typed string) ([]cobra.Comp
 		}
 	}
 	return choices, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
-}
-
-// formatsOf returns the formats that a command's -o accepts.
-func formatsOf(flag *pflag.Flag) []string {
-	if out, ok := flag.Value.(*outputFlags); ok {
-		return out.formats()
-	}
-	return []string{"text", "json"}
 }

@@ -74,7 +74,10 @@ func (f *diagnoseFlags) run(cmd *cobra.Command, dumps []string) error {
 		if opts.Policy, err = policy.Load(file); err != nil {
 			return err
 		}
-		opts.Deep = opts.Deep || opts.Policy.Deep
+		if !cmd.Flags().Changed("deep") {
+			opts.Deep = opts.Policy.Deep
+		}
+		opts.Policy.Deep = opts.Deep
 	}
 	if opts.Client, err = f.registry.client(cmd); err != nil {
 		return err

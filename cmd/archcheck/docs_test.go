@@ -71,7 +71,6 @@ func parseCommand(line string, mention bool) error {
 		return err
 	}
 	root := newRoot()
-	root.InitDefaultHelpCmd()
 	cmd, args, err := root.Find(words)
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -8,6 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/archcheck/archcheck/internal/console"
+	"github.com/archcheck/archcheck/internal/spelling"
 )
 
 // pipelineFlags can be set once for a whole pipeline, in ARCHCHECK_* variables.
@@ -45,27 +49,61 @@ Examples:
 	}
 }
 
+// setBy is the annotation that marks a flag as set by its variable.
+const setBy = "variable"
+
 // applyEnvironment sets the flags that the command line left out.
 func applyEnvironment(cmd *cobra.Command, args []string) (err error) {
+	warnOfTypos(cmd)
+	var unread []string
+	if cmd.Name() == "diagnose" {
+		// These describe a release. Here they would misstate a cluster, or hide its pods.
+		unread = []string{"platforms", "nodes", "namespace"}
+	} else if cmd.Flags().Changed("nodes") {
+		unread = []string{"platforms"} // the command line has set them
+	}
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		variable := variableFor(flag.Name)
-		text := strings.TrimSpace(os.Getenv(variable))
-		// These describe a release. In diagnose they would misstate a cluster, or hide its pods.
-		if cmd.Name() == "diagnose" && slices.Contains([]string{"platforms", "nodes", "namespace"}, flag.Name) {
-			text = ""
-		}
-		switch {
+		switch text := strings.TrimSpace(os.Getenv(variable)); {
 		case flag.Changed || err != nil:
-		case text == "":
+		case text == "" || slices.Contains(unread, flag.Name):
 			err = applyHelm(cmd, flag, args)
 		case !slices.Contains(pipelineFlags, flag.Name):
 			cmd.PrintErrf("archcheck: %s is not read: give --%s on the command line\n", variable, flag.Name)
 		default:
 			for _, value := range valuesFor(flag, text) {
-				if fault := cmd.Flags().Set(flag.Name, value); fault != nil {
-					err = fmt.Errorf("%s: %w", variable, fault)
-				}
+				err = cmp.Or(err, cmd.Flags().Set(flag.Name, value))
 			}
+			err = cmp.Or(err, cmd.Flags().SetAnnotation(flag.Name, setBy, []string{variable}))
+			if err != nil {
+				err = fmt.Errorf("%s: %w", variable, err)
+			}
+		}
+	})
+	return err
+}
+
+// warnOfTypos speaks up for a misspelt variable, which would weaken the gate in
+// silence. Other names, such as a pipeline's own ARCHCHECK_VERSION, are let be.
+func warnOfTypos(cmd *cobra.Command) {
+	for _, entry := range os.Environ() {
+		variable, _, _ := strings.Cut(entry, "=")
+		name, ours := strings.CutPrefix(variable, "ARCHCHECK_")
+		if !ours {
+			continue
+		}
+		if meant, ok := spelling.Near(name, pipelineFlags); ok && variableFor(meant) != variable {
+			cmd.PrintErrf("archcheck: %s is not read: did you mean %s?\n", console.Clean(variable), variableFor(meant))
+		}
+	}
+}
+
+// blameVariables adds to an error about a flag that the user never typed.
+func blameVariables(cmd *cobra.Command, err error) error {
+	words := strings.FieldsFunc(err.Error(), func(r rune) bool { return strings.ContainsRune(" :,\n", r) })
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if variable := flag.Annotations[setBy]; variable != nil && slices.Contains(words, "--"+flag.Name) {
+			err = fmt.Errorf("%w\n--%s was set by %s", err, flag.Name, variable[0])
 		}
 	})
 	return err
@@ -73,17 +111,19 @@ func applyEnvironment(cmd *cobra.Command, args []string) (err error) {
 
 // valuesFor splits a variable's text for the flags that are repeated.
 func valuesFor(flag *pflag.Flag, text string) []string {
-	if flag.Name != "rewrite" && flag.Name != "output" {
+	out, isOutput := flag.Value.(*outputFlags)
+	if !isOutput && flag.Name != "rewrite" {
 		return []string{text}
 	}
 	var values []string
 	for value := range strings.SplitSeq(text, ",") {
-		values = append(values, strings.TrimSpace(value))
-	}
-	// The variable is meant for the gate's reports. Another command in the same
-	// pipeline must neither fail on its formats nor overwrite its files.
-	if out, ok := flag.Value.(*outputFlags); flag.Name == "output" && (!ok || out.listOnly) {
-		return slices.DeleteFunc(values, func(value string) bool { return !slices.Contains(formatsOf(flag), value) })
+		value = strings.TrimSpace(value)
+		// The variable is meant for the gate's reports. Another command in the same
+		// pipeline must neither fail on its formats nor overwrite its files.
+		foreign := isOutput && out.only != nil && !slices.Contains(out.formats(), strings.ToLower(value))
+		if value != "" && !foreign {
+			values = append(values, value)
+		}
 	}
 	return values
 }

@@ -5,24 +5,28 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/archcheck/archcheck/internal/console"
 	"github.com/archcheck/archcheck/internal/output"
 	"github.com/archcheck/archcheck/report"
 )
 
-// outputFlags is the value of -o for commands that print a report.
+// outputFlags is the value of -o.
 type outputFlags struct {
-	// listOnly rules out the formats that exist to carry a verdict.
-	listOnly     bool
+	// only holds the formats of a command that gives no verdict. Nil means all.
+	only         []output.Format
 	destinations []destination
 }
+
+var textOrJSON = []output.Format{output.Text, output.JSON}
 
 // destination is one report to write. An empty file is standard output.
 type destination struct {
@@ -37,7 +41,7 @@ func (f *outputFlags) register(cmd *cobra.Command) {
 func (f *outputFlags) formats() []string {
 	var names []string
 	for _, format := range output.Formats() {
-		if !f.listOnly || !format.NeedsVerdict() {
+		if f.only == nil || slices.Contains(f.only, format) {
 			names = append(names, string(format))
 		}
 	}
@@ -50,27 +54,65 @@ func (f *outputFlags) Type() string   { return "format" }
 // Set refuses what would otherwise fail only after the run.
 func (f *outputFlags) Set(value string) error {
 	name, file, toFile := strings.Cut(value, "=")
-	format, err := output.ParseFormat(name)
-	if file == "-" {
-		file, toFile = "", false
-	}
+	format := output.Format(strings.ToLower(strings.TrimSpace(name)))
 	switch {
-	case err != nil:
-		return err
-	case f.listOnly && format.NeedsVerdict():
-		return fmt.Errorf("a list of images has no findings for %s to carry", format)
+	case !slices.Contains(f.formats(), string(format)):
+		return fmt.Errorf("this command prints one of %s", strings.Join(f.formats(), ", "))
 	case toFile && file == "":
 		return errors.New("the file name is empty")
-	case slices.Contains(f.destinations, destination{format, file}):
-		return nil
-	case slices.ContainsFunc(f.destinations, func(d destination) bool { return d.file == file }):
+	case file == "-":
+		file = ""
+	case toFile:
+		if info, err := os.Stat(file); os.IsPathSeparator(file[len(file)-1]) || err == nil && info.IsDir() {
+			return fmt.Errorf("%s is a folder", file)
+		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	i := slices.IndexFunc(f.destinations, func(d destination) bool { return samePlace(d.file, file) })
+	if i < 0 {
+		f.destinations = append(f.destinations, destination{format, file})
+	} else if f.destinations[i].format != format {
 		return errors.New("two formats cannot go to one place: give each but one a file, as FORMAT=FILE")
 	}
-	if info, err := os.Stat(file); err == nil && info.IsDir() {
-		return fmt.Errorf("%s is a folder", file)
-	}
-	f.destinations = append(f.destinations, destination{format, file})
 	return nil
+}
+
+// samePlace compares two destinations' files, which need not exist yet.
+func samePlace(a, b string) bool {
+	if a == "" || b == "" {
+		return a == b
+	}
+	fullA, errA := filepath.Abs(a)
+	fullB, errB := filepath.Abs(b)
+	return errA == nil && errB == nil && fullA == fullB
+}
+
+// spareInputs refuses a report that would replace a file on the command line.
+func spareInputs(cmd *cobra.Command, args []string) error {
+	flag := cmd.Flags().Lookup("output")
+	if flag == nil {
+		return nil
+	}
+	inputs := slices.Clone(args)
+	cmd.Flags().Visit(func(given *pflag.Flag) {
+		if list, ok := given.Value.(pflag.SliceValue); ok && takesFile(given) {
+			inputs = append(inputs, list.GetSlice()...)
+		} else if takesFile(given) {
+			inputs = append(inputs, given.Value.String())
+		}
+	})
+	for _, d := range flag.Value.(*outputFlags).destinations {
+		if d.file != "" && slices.ContainsFunc(inputs, func(input string) bool { return samePlace(input, d.file) }) {
+			return fmt.Errorf("the %s report would overwrite %s, which is an input", d.format, d.file)
+		}
+	}
+	return nil
+}
+
+func takesFile(flag *pflag.Flag) bool {
+	placeholder, _ := pflag.UnquoteUsage(flag)
+	return placeholder == "FILE"
 }
 
 // write prints r to every destination.
@@ -116,23 +158,5 @@ func writeReportFile(d destination, printTo printer) error {
 	if err != nil {
 		return fmt.Errorf("writing the %s report: %w", d.format, err)
 	}
-	return nil
-}
-
-// plainOutputFlag is the value of -o for commands that print text or JSON.
-type plainOutputFlag struct{ json bool }
-
-func (f *plainOutputFlag) register(cmd *cobra.Command) {
-	cmd.Flags().VarP(f, "output", "o", "`FORMAT`: text or json (default text)")
-}
-
-func (f *plainOutputFlag) String() string { return "" }
-func (f *plainOutputFlag) Type() string   { return "format" }
-
-func (f *plainOutputFlag) Set(value string) error {
-	if value != string(output.Text) && value != string(output.JSON) {
-		return errors.New("this command prints text or json")
-	}
-	f.json = value == string(output.JSON)
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/console"
 	"github.com/archcheck/archcheck/internal/transport"
 )
 
@@ -58,7 +59,7 @@ func (f *registryFlags) client(cmd *cobra.Command) (*inspect.Client, error) {
 		opts.Rewrites[from] = to
 	}
 	if opts.CacheDir = f.cacheDir(); f.verbose {
-		opts.Log = cmd.ErrOrStderr()
+		opts.Log = console.CleanWriter(cmd.ErrOrStderr())
 	}
 	return inspect.NewClient(opts)
 }

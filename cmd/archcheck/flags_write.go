@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -89,16 +88,14 @@ func (f *tagFlags) register(cmd *cobra.Command, forced string) {
 	f.writeFlags.register(cmd, forced)
 	f.registry.register(cmd)
 	_ = cmd.Flags().MarkHidden("rewrite") // it is there to be refused
-	cmd.Flags().VarP(&f.out, "output", "o", "`FORMAT[=FILE]`: text, json (repeatable; default text)")
+	f.out.only = textOrJSON
+	f.out.register(cmd)
 }
 
 // run makes a plan, applies it unless this is a dry run, and prints it.
 func (f *tagFlags) run(cmd *cobra.Command, makePlan func(context.Context, *publish.Publisher) (*publish.Plan, error)) error {
 	if len(f.tags) == 0 {
 		return usageError(cmd, fmt.Errorf("%s needs --tag DEST, which is the only way to name a destination", cmd.Name()))
-	}
-	if slices.ContainsFunc(f.out.destinations, func(d destination) bool { return d.format != output.Text && d.format != output.JSON }) {
-		return usageError(cmd, fmt.Errorf("%s prints text or json", cmd.Name()))
 	}
 	if err := f.check(cmd, &f.registry); err != nil {
 		return err

@@ -48,6 +48,11 @@ func (f *gateFlags) open(cmd *cobra.Command, targets []string, timeout time.Dura
 	if g.releases, err = f.targets.releases(targets); err != nil {
 		return nil, nil, err
 	}
+	if cmd.Flags().Changed("deep") { // --deep=false wins too
+		for _, r := range g.releases {
+			r.policy.Deep = g.opts.Deep
+		}
+	}
 	f.registry.watchLayers(cmd, g.progress)
 	if g.opts.Client, err = f.registry.client(cmd); err != nil {
 		return nil, nil, err

@@ -10,6 +10,7 @@ import (
 	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/inspect"
 	"github.com/archcheck/archcheck/internal/imageref"
+	"github.com/archcheck/archcheck/internal/output"
 	"github.com/archcheck/archcheck/report"
 	"github.com/archcheck/archcheck/verify"
 )
@@ -17,7 +18,7 @@ import (
 func newImages() *cobra.Command {
 	var targets targetFlags
 	var registry registryFlags
-	out := outputFlags{listOnly: true}
+	out := outputFlags{only: []output.Format{output.Text, output.JSON, output.Markdown}}
 	cmd := &cobra.Command{
 		Use:   "images TARGET...",
 		Short: "List the images that a release names, and where each is written",

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -14,7 +15,7 @@ import (
 
 func newInspect() *cobra.Command {
 	var registry registryFlags
-	var out plainOutputFlag
+	out := outputFlags{only: textOrJSON}
 	var deep bool
 	cmd := &cobra.Command{
 		Use:   "inspect IMAGE...",
@@ -58,11 +59,12 @@ and 3 if one could not be read.`,
 			wg.Wait()
 			progress.Clear()
 			view := imageview.New(images)
-			if out.json {
-				err = output.WriteJSON(cmd.OutOrStdout(), view)
-			} else {
-				err = view.WriteText(cmd.OutOrStdout(), console.Detect(cmd.OutOrStdout()))
-			}
+			err = out.render(cmd, func(w io.Writer, format output.Format, style console.Style) error {
+				if format == output.JSON {
+					return output.WriteJSON(w, view)
+				}
+				return view.WriteText(w, style)
+			})
 			if err != nil {
 				return err
 			}

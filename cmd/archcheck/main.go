@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"os"
 	"os/signal"
 	"strings"
@@ -72,6 +73,7 @@ func main() {
 		signal.Stop(signals) // a second one kills
 		cancel(stopped{"the run was interrupted", context.Canceled})
 	}()
+	log.SetOutput(console.CleanWriter(os.Stderr)) // libraries quote their input there
 	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 
@@ -83,14 +85,14 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetErr(stderr)
 	wrapped := fmt.Sprintf(".FlagUsagesWrapped %d", console.Detect(stdout).Width)
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages", wrapped))
-	err := root.ExecuteContext(ctx)
+	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
 	}
 	exit := &exitError{code: exitUsage, err: err}
 	if errors.As(err, &exit); exit.err != nil {
 		// Cobra indents its suggestions with tabs, which would be spelled out.
-		text := strings.ReplaceAll(strings.TrimRight(err.Error(), "\n"), "\n\t", "\n  ")
+		text := strings.ReplaceAll(strings.TrimRight(blameVariables(cmd, err).Error(), "\n"), "\n\t", "\n  ")
 		_, _ = fmt.Fprintln(stderr, "archcheck:", console.CleanLines(text))
 	}
 	return exit.code
@@ -113,7 +115,7 @@ Exit codes: 0 passed, 1 findings, 2 bad usage or input, 3 not all was checked.`,
 	root.SetVersionTemplate("archcheck {{.Version}}\n")
 	root.SetFlagErrorFunc(usageError)
 	root.PersistentPreRunE = func(cmd *cobra.Command, args []string) error {
-		return cmp.Or(refuseEmpty(cmd), applyEnvironment(cmd, args))
+		return cmp.Or(refuseEmpty(cmd), applyEnvironment(cmd, args), spareInputs(cmd, args))
 	}
 	root.AddCommand(
 		newVerify(),
@@ -131,6 +133,14 @@ Exit codes: 0 passed, 1 findings, 2 bad usage or input, 3 not all was checked.`,
 	)
 	for _, cmd := range root.Commands() {
 		completeFlags(cmd)
+	}
+	root.InitDefaultHelpCmd()
+	if help, _, err := root.Find([]string{"help"}); err == nil {
+		help.Example = "  archcheck help verify\n  archcheck help environment"
+		help.Args = func(_ *cobra.Command, topic []string) error {
+			_, _, err := root.Find(topic)
+			return err
+		}
 	}
 	return root
 }

@@ -2,11 +2,13 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"runtime"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
+	"github.com/archcheck/archcheck/internal/console"
 	"github.com/archcheck/archcheck/internal/output"
 )
 
@@ -24,7 +26,7 @@ func currentVersion() string {
 }
 
 func newVersion() *cobra.Command {
-	var out plainOutputFlag
+	out := outputFlags{only: textOrJSON}
 	cmd := &cobra.Command{
 		Use:     "version",
 		Short:   "Print the version",
@@ -36,11 +38,13 @@ func newVersion() *cobra.Command {
 				Go       string `json:"go"`
 				Platform string `json:"platform"`
 			}{currentVersion(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-			if out.json {
-				return output.WriteJSON(cmd.OutOrStdout(), v)
-			}
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "archcheck %s (%s, %s)\n", v.Version, v.Go, v.Platform)
-			return err
+			return out.render(cmd, func(w io.Writer, format output.Format, _ console.Style) error {
+				if format == output.JSON {
+					return output.WriteJSON(w, v)
+				}
+				_, err := fmt.Fprintf(w, "archcheck %s (%s, %s)\n", v.Version, v.Go, v.Platform)
+				return err
+			})
 		},
 	}
 	out.register(cmd)

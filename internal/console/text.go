@@ -2,6 +2,7 @@ package console
 
 import (
 	"fmt"
+	"io"
 	"regexp"
 	"strconv"
 	"strings"
@@ -48,6 +49,18 @@ func CleanLines(text string) string {
 		lines[i] = Clean(line)
 	}
 	return strings.Join(lines, "\n")
+}
+
+// CleanWriter returns a writer for a log, which cleans each write as one line.
+func CleanWriter(w io.Writer) io.Writer { return cleanWriter{w} }
+
+type cleanWriter struct{ w io.Writer }
+
+func (c cleanWriter) Write(line []byte) (int, error) {
+	if _, err := io.WriteString(c.w, Clean(strings.TrimSuffix(string(line), "\n"))+"\n"); err != nil {
+		return 0, err
+	}
+	return len(line), nil
 }
 
 // BreakLogCommands replaces the second # of each CI log command with hash, the

@@ -2,6 +2,7 @@ package output
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
@@ -92,7 +93,7 @@ func markdownListing(b *bytes.Buffer, r *report.Report) {
 			for _, s := range o.SetBy {
 				setBy = append(setBy, mdLocated(position(s.File, s.Line), s.Key))
 			}
-			markdownRow(b, mdName(image.Image), mdProse(string(o.Via)), mdLocated(place(o)), join(setBy))
+			markdownRow(b, mdName(cmp.Or(image.Image, noName)), mdProse(string(o.Via)), mdLocated(place(o)), join(setBy))
 		}
 	}
 }

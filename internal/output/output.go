@@ -32,18 +32,9 @@ const (
 // Formats lists every format.
 func Formats() []Format { return []Format{Text, JSON, SARIF, JUnit, Markdown, GitHub} }
 
-// ParseFormat reads a format's name.
-func ParseFormat(name string) (Format, error) {
-	format := Format(strings.ToLower(strings.TrimSpace(name)))
-	if !slices.Contains(Formats(), format) {
-		return "", fmt.Errorf("unknown output format %q: use one of %s", name, join(Formats()))
-	}
-	return format, nil
-}
-
-// NeedsVerdict reports whether the format exists to carry findings. A list of
+// needsVerdict reports whether the format exists to carry findings. A list of
 // images in such a format would read as a pass.
-func (f Format) NeedsVerdict() bool { return f == SARIF || f == JUnit || f == GitHub }
+func (f Format) needsVerdict() bool { return f == SARIF || f == JUnit || f == GitHub }
 
 // Options say how a report is printed. The zero value is plain, unwrapped text.
 type Options struct {
@@ -58,7 +49,7 @@ type Options struct {
 
 // Write prints r to w in one write. A report without a Result is a list of images.
 func Write(w io.Writer, format Format, r *report.Report, opts Options) error {
-	if r.Result == "" && format.NeedsVerdict() {
+	if r.Result == "" && format.needsVerdict() {
 		return fmt.Errorf("the %s format reports findings, and a list of images has none: use text, json or markdown", format)
 	}
 	var b bytes.Buffer
@@ -77,7 +68,7 @@ func Write(w io.Writer, format Format, r *report.Report, opts Options) error {
 	case GitHub:
 		writeGitHub(&b, r, opts)
 	default:
-		_, err = ParseFormat(string(format))
+		err = fmt.Errorf("unknown output format %q", format)
 	}
 	if err != nil {
 		return err

@@ -189,6 +189,12 @@ func TestSARIFLocations(t *testing.T) {
 			t.Errorf("%s: got %s, want %s", file, got, want)
 		}
 	}
+	result := sarifResultOf(report.Finding{Origins: []report.Origin{{File: "compose.yaml", Line: 3, SetBy: []report.Setting{
+		{File: "environment", Key: "TAG"}, {File: "--set", Key: "tag"}, {File: ".env", Line: 2, Key: "REGISTRY"},
+	}}}})
+	if len(result.Related) != 1 || result.Related[0].Physical.Artifact.URI != ".env" {
+		t.Errorf("only .env is a file, but got %+v", result.Related)
+	}
 }
 
 // fill puts text in every string under v, fields added later included, but for
@@ -217,7 +223,7 @@ func TestInputStaysText(t *testing.T) {
 	for _, text := range []string{
 		"a\x1b[2J\x00\a\b\x7f\u009b\u202e\u2028\xff\ufffe", "a\n::boo::x\r::boo::y\n  ::boo::z", "::boo::x", "   ::boo::x",
 		strings.Repeat("word ::boo:: ", 30), "##[error]x ###[group] ##vso[task.complete]", "x%0A::boo::,line=1",
-		"<b>x</b> ]]> <!-- &amp;", "![x](http://e) | `c` **b** @you", "x\n  ```\n  <b>", "# h", "",
+		"<b>x</b> ]]> <!-- &amp;", "![x](http://e) | `c` **b** @you", "x\n  ```\n  <b>", "# h", `\[x\](http://e)`, "",
 	} {
 		for _, listing := range []bool{false, true} {
 			r := release()
@@ -225,7 +231,7 @@ func TestInputStaysText(t *testing.T) {
 				r.Result = ""
 			}
 			for _, format := range Formats() {
-				if listing && format.NeedsVerdict() {
+				if listing && format.needsVerdict() {
 					continue
 				}
 				out := render(t, format, r, Options{Width: 60})
@@ -252,6 +258,11 @@ func checkWellFormed(t *testing.T, format Format, out string, r *report.Report) 
 	case SARIF:
 		if !json.Valid([]byte(out)) {
 			t.Errorf("invalid SARIF:\n%s", out)
+		}
+		for _, result := range sarifOf(r, Options{}).Runs[0].Results {
+			if strings.Contains(result.Message.Text, "](") {
+				t.Errorf("a link in %s", result.Message.Text)
+			}
 		}
 	case JUnit:
 		if err := xml.Unmarshal([]byte(out), &junitReport{}); err != nil {

@@ -87,10 +87,11 @@ type (
 )
 
 // These keep a message from holding placeholders or links (sections
-// 3.11.5 and 3.11.6 of the standard).
+// 3.11.5 and 3.11.6 of the standard). A link is broken between its two halves,
+// where no backslash in the text can mend it.
 var (
 	sarifBraces  = strings.NewReplacer("{", "{{", "}", "}}")
-	sarifEscapes = strings.NewReplacer("{", "{{", "}", "}}", "[", `\[`, "]", `\]`)
+	sarifEscapes = strings.NewReplacer("{", "{{", "}", "}}", "](", `]\(`)
 )
 
 // maxRelated keeps a result within what code scanning accepts.
@@ -149,7 +150,7 @@ func sarifResultOf(f report.Finding) sarifResult {
 	first := primary(f)
 	result.Locations = []sarifLocation{sarifAt(cmp.Or(first.File, subject(f), "archcheck"), first.Line)}
 	relate := func(file string, line int, what string) {
-		if file == "" || strings.HasPrefix(file, "--") || file == first.File && line == first.Line || len(result.Related) == maxRelated {
+		if file == "" || file == first.File && line == first.Line || len(result.Related) == maxRelated {
 			return
 		}
 		location := sarifAt(file, line)
@@ -157,7 +158,9 @@ func sarifResultOf(f report.Finding) sarifResult {
 		result.Related = append(result.Related, location)
 	}
 	for _, s := range settings(f.Origins) {
-		relate(s.File, s.Line, "Set by "+s.Key)
+		if s.Line > 0 { // or it is a flag or a variable
+			relate(s.File, s.Line, "Set by "+s.Key)
+		}
 	}
 	for _, o := range f.Origins {
 		relate(o.File, o.Line, "Also named by "+cmp.Or(holder(o), "this line"))

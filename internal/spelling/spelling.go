@@ -12,6 +12,21 @@ import (
 // Hint says which of the valid names was probably meant. When none is close, it
 // lists them all, the nearest first.
 func Hint[T ~string](typed string, valid []T) string {
+	names, near := rank(typed, valid)
+	if near {
+		return fmt.Sprintf("did you mean %q?", names[0])
+	}
+	return "use one of " + strings.Join(names, ", ")
+}
+
+// Near returns the valid name that is nearest, and whether it is close.
+func Near(typed string, valid []string) (string, bool) {
+	names, near := rank(typed, valid)
+	return names[0], near
+}
+
+// rank sorts the valid names, the nearest first, and says whether that one is close.
+func rank[T ~string](typed string, valid []T) (names []string, near bool) {
 	fold := strings.NewReplacer("-", "", "_", "", " ", "")
 	typed = fold.Replace(strings.ToLower(typed[:min(len(typed), 100)]))
 	distance := func(name string) int {
@@ -22,13 +37,10 @@ func Hint[T ~string](typed string, valid []T) string {
 		}
 		return d
 	}
-	names := make([]string, len(valid))
+	names = make([]string, len(valid))
 	for i, name := range valid {
 		names[i] = string(name)
 	}
 	slices.SortStableFunc(names, func(a, b string) int { return distance(a) - distance(b) })
-	if distance(names[0]) <= max(2, len(typed)/3) {
-		return fmt.Sprintf("did you mean %q?", names[0])
-	}
-	return "use one of " + strings.Join(names, ", ")
+	return names, distance(names[0]) <= max(2, len(typed)/3)
 }

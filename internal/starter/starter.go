@@ -36,7 +36,7 @@ func (e *Unsettled) Error() string {
 	if e.Unreachable {
 		return "no policy was written, because some images could not be checked"
 	}
-	return "no policy was written, because no image could be read"
+	return "no policy was written, because no image could be read: log in first if they are private"
 }
 
 // Default returns the policy for no release in particular. platforms may be empty.
@@ -103,18 +103,23 @@ func offered(r *report.Report) []report.Platform {
 	return platform.Set(linux)
 }
 
+// The checks that rule a platform out: it was never offered, or its entry is broken.
+var (
+	unoffered = []report.Check{report.PlatformMissing, report.Unschedulable, report.OLMLabels}
+	broken    = []report.Check{report.ManifestMissing, report.PlatformMismatch}
+)
+
 // choose keeps the offered platforms that r, which required them all, does not rule out.
 func (d *Draft) choose(offered []report.Platform, r *report.Report) {
 	var supported []report.Platform
 	for _, p := range offered {
 		i := slices.IndexFunc(r.Findings, func(f report.Finding) bool {
-			return f.Severity == report.Error && f.Platform == p &&
-				slices.Contains([]report.Check{report.PlatformMissing, report.Unschedulable, report.OLMLabels}, f.Check)
+			return f.Severity == report.Error && f.Platform == p && slices.Contains(slices.Concat(unoffered, broken), f.Check)
 		})
 		switch {
 		case i < 0:
 			supported = append(supported, p)
-		case slices.Contains(platform.Default(), p): // nobody wonders about the rest
+		case slices.Contains(platform.Default(), p) || slices.Contains(broken, r.Findings[i].Check): // nobody wonders about the rest
 			f := r.Findings[i]
 			about := f.Image
 			if about == "" && len(f.Origins) > 0 {
