@@ -140,6 +140,9 @@ func (f *diagnoseFlags) diagnose(ctx context.Context, cmd *cobra.Command, dumps 
 func (f *diagnoseFlags) readDumps(ctx context.Context, cmd *cobra.Command, dumps []string) (*cluster.Snapshot, error) {
 	var snapshot *cluster.Snapshot
 	done, where := make(chan error, 1), strings.Join(dumps, ", ")
+	if where == "-" {
+		where = "standard input"
+	}
 	go func() {
 		var err error
 		snapshot, err = cluster.ReadDump(dumps, cmd.InOrStdin())

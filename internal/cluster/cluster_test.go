@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/archcheck/archcheck/internal/platform"
 	"github.com/archcheck/archcheck/internal/schedule"
@@ -111,6 +113,11 @@ func TestReadDump(t *testing.T) {
 // connect returns a client of an API server that answers with handler.
 func connect(t *testing.T, opts Options, handler http.HandlerFunc) *Client {
 	t.Helper()
+	return connectAs(t, "{token: secret}", opts, handler)
+}
+
+func connectAs(t *testing.T, user string, opts Options, handler http.HandlerFunc) *Client {
+	t.Helper()
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodGet || r.Header.Get("Authorization") != "Bearer secret" || r.FormValue("limit") == "" {
 			t.Errorf("want a paged GET with the token, got %s %s", r.Method, r.URL)
@@ -121,9 +128,9 @@ func connect(t *testing.T, opts Options, handler http.HandlerFunc) *Client {
 	opts.Kubeconfig = filepath.Join(t.TempDir(), "config")
 	config := fmt.Sprintf(`
 clusters: [{name: c, cluster: {server: %s/proxy, insecure-skip-tls-verify: true}}]
-users: [{name: u, user: {token: secret}}]
+users: [{name: u, user: %s}]
 contexts: [{name: one, context: {cluster: c, user: u}}, {name: two, context: {cluster: c, user: u, namespace: team}}]
-current-context: one`, server.URL)
+current-context: one`, server.URL, user)
 	if err := os.WriteFile(opts.Kubeconfig, []byte(config), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -136,6 +143,44 @@ current-context: one`, server.URL)
 
 func answer(w http.ResponseWriter, item, next string) {
 	_, _ = fmt.Fprintf(w, `{"metadata": {"continue": %q}, "items": [{"metadata": {"name": %q}}]}`, next, item)
+}
+
+const execVersion = "client.authentication.k8s.io/v1"
+
+// TestMain lets the test binary be a kubeconfig's credential plugin.
+func TestMain(m *testing.M) {
+	switch os.Getenv("PLUGIN") {
+	case "slow":
+		time.Sleep(time.Second)
+		os.Exit(1)
+	case "token":
+		fmt.Printf(`{"apiVersion": %q, "kind": "ExecCredential", "status": {"token": "secret"}}`, execVersion)
+	default:
+		m.Run()
+	}
+}
+
+func TestCredentialPlugins(t *testing.T) {
+	read := func(ctx context.Context, command, mode string) error {
+		user := fmt.Sprintf("{exec: {apiVersion: %s, interactiveMode: Never, command: %q, env: [{name: PLUGIN, value: %s}]}}", execVersion, command, mode)
+		_, err := connectAs(t, user, Options{}, func(w http.ResponseWriter, _ *http.Request) { answer(w, "x", "") }).Read(ctx)
+		return err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := read(t.Context(), self, "token"); err != nil {
+		t.Errorf("a plugin that gives a token: %v", err)
+	}
+	if err := read(t.Context(), "absent-plugin", "token"); err == nil || !strings.Contains(err.Error(), "absent-plugin not found") {
+		t.Errorf("a plugin that is not installed: got %v", err)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	if err := read(ctx, self, "slow"); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("a plugin that outlasts the time limit: got %v", err)
+	}
 }
 
 func TestNamespaces(t *testing.T) {

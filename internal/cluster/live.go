@@ -92,7 +92,7 @@ type Error struct {
 }
 
 func (e *Error) Error() string {
-	return fmt.Sprintf("cannot list %s at %s: %v", e.Resource, e.Server, e.Err)
+	return fmt.Sprintf("cannot list %s at %s: %s", e.Resource, e.Server, strings.Join(strings.Fields(e.Err.Error()), " "))
 }
 
 func (e *Error) Unwrap() error { return e.Err }
@@ -105,7 +105,7 @@ func (e *Error) Remedy() string {
 	case http.StatusForbidden:
 		return "Ask for the right to list pods and nodes, which is all that archcheck needs, or choose a namespace of yours with -n."
 	}
-	return "Check that the cluster is up and that --context names the right one, or diagnose a dump made where it can be reached:\n  kubectl get nodes,pods -A -o yaml"
+	return "Check that --context names the right cluster, that it is up and that kubectl can log in to it, or diagnose a dump made where it can be reached:\n  kubectl get nodes,pods -A -o yaml"
 }
 
 // Read lists the pods and the nodes. Its error is an [*Error]. Many users may
@@ -211,7 +211,7 @@ func (c *Client) send(ctx context.Context, target string) (int, http.Header, []b
 		return 0, nil, nil, err
 	}
 	request.Header.Set("Accept", "application/json")
-	response, err := c.http.Do(request)
+	response, err := c.do(request)
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		return 0, nil, nil, wrapped.Err // the caller names the server
 	} else if err != nil {
@@ -223,4 +223,23 @@ func (c *Client) send(ctx context.Context, target string) (int, http.Header, []b
 		err = fmt.Errorf("a page is larger than the limit of %d MiB", document.MaxSize>>20)
 	}
 	return response.StatusCode, response.Header, body, err
+}
+
+// do ends with the request's context, which a credential plugin does not heed.
+func (c *Client) do(request *http.Request) (*http.Response, error) {
+	type result struct {
+		response *http.Response
+		err      error
+	}
+	done := make(chan result, 1)
+	go func() {
+		response, err := c.http.Do(request) //nolint:bodyclose // the caller closes it, or else the context's end does
+		done <- result{response, err}
+	}()
+	select {
+	case r := <-done:
+		return r.response, r.err
+	case <-request.Context().Done():
+		return nil, context.Cause(request.Context())
+	}
 }
