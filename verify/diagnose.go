@@ -69,7 +69,6 @@ func Diagnose(ctx context.Context, pods []Pod, opts Options) (*report.Report, er
 			out.Skipped = append(out.Skipped, skip)
 		}
 	}
-	out.Images = joinImages(out.Images)
 	out.Findings = append(out.Findings, r.otherCauses(patients)...)
 	out.Notes = r.census(pods, patients)
 	out.Sort()
@@ -226,7 +225,8 @@ func (s *suspect) culprits() []report.Finding {
 		for _, sy := range explained {
 			sy.explained = sy.explained || f.Severity == report.Error
 		}
-		if !slices.ContainsFunc(explained, func(sy *symptom) bool { return !sy.patient.over() }) {
+		// A pod that has failed for good fails the run only if its culprit is known.
+		if f.Check == report.Unreachable && !slices.ContainsFunc(explained, func(sy *symptom) bool { return !sy.patient.over() }) {
 			f.Severity = report.Warning
 		}
 		first := explained[0]
@@ -237,7 +237,9 @@ func (s *suspect) culprits() []report.Finding {
 		}
 		switch f.Check {
 		case report.Unreachable:
-			f.Message += quoted("kubelet", first.detail)
+			if f.Message += quoted("kubelet", first.detail); first.stage == pulling && s.refused() {
+				f.Remedy = first.pullAdvice() + "\n" + f.Remedy
+			}
 		case report.NotPublic:
 			f.Remedy = "The pod has no imagePullSecrets. Make the repository public" + publicSetting(s.ref.Registry) +
 				", or give the pod a secret that may pull it. If neither helps, the name is wrong or the image was never pushed."
@@ -255,6 +257,8 @@ func (s *suspect) culprits() []report.Finding {
 // ruledOut says what is known of an image that explains nothing.
 func (s *suspect) ruledOut(u *use) string {
 	switch {
+	case s.injected():
+		return "is the name that Istio's webhook replaces, and the pod was made without the webhook"
 	case s.absent():
 		return "is not in the registry, so it could not be checked"
 	case !s.readable():
@@ -267,21 +271,6 @@ func (s *suspect) ruledOut(u *use) string {
 		return "has " + platform.Join(u.held) + " (" + s.aside + ")"
 	}
 	return "exists and has " + platform.Join(u.held)
-}
-
-// joinImages makes one of the entries for an image that was a suspect several times.
-func joinImages(images []report.Image) []report.Image {
-	var joined []report.Image
-	at := map[string]int{}
-	for _, image := range images {
-		if i, ok := at[image.Image]; ok {
-			joined[i].Origins = append(joined[i].Origins, image.Origins...)
-			joined[i].Required = platform.Set(append(joined[i].Required, image.Required...))
-		} else {
-			at[image.Image], joined = len(joined), append(joined, image)
-		}
-	}
-	return joined
 }
 
 // census says how many pods there are, and what the verdict leaves out.
@@ -302,6 +291,9 @@ func (r *run) census(pods []Pod, patients []*patient) []string {
 		}
 	}
 	notes := []string{fmt.Sprintf("%s, %d stuck. Only the images of stuck pods are checked.", count(len(pods), "pod"), stuck)}
+	if failed := len(patients) - stuck; failed > 0 {
+		notes = append(notes, fmt.Sprintf("Failed for good, which is an error only where the image is the culprit: %s.", count(failed, "pod")))
+	}
 	if unready > 0 {
 		notes = append(notes, fmt.Sprintf("Running but not ready, which does not count as stuck: %s.", count(unready, "pod")))
 	}

@@ -66,16 +66,8 @@ func (r *run) unexplained(sy *symptom) report.Finding {
 	p := sy.patient
 	remedy := "Read the pod's events:\n" + p.kubectl("describe pod")
 	switch {
-	case sy.stage == pulling && sy.container.ImagePullPolicy == corev1.PullNever:
-		remedy = "Its imagePullPolicy is Never: load the image onto the node, or let the node pull it."
-	case sy.stage == pulling && len(p.Object.Spec.ImagePullSecrets) > 0:
-		var names []string
-		for _, secret := range p.Object.Spec.ImagePullSecrets {
-			names = append(names, secret.Name)
-		}
-		remedy = "Check that its imagePullSecrets (" + some(names) + ") exist in its namespace and may pull the image, and that the node can reach the registry. " + remedy
 	case sy.stage == pulling:
-		remedy = "Check that the node can reach the registry, has any credentials that it needs and is not rate-limited. " + remedy
+		remedy = sy.pullAdvice() + " " + remedy
 	case sy.stage == starting:
 		remedy = "Read what it printed:\n" + p.kubectl("logs") + " -c " + schedule.Quote(sy.container.Name)
 		if !p.over() {
@@ -89,6 +81,23 @@ func (r *run) unexplained(sy *symptom) report.Finding {
 		Check: report.Unexplained, Remedy: remedy,
 		Message: fmt.Sprintf("(%s): %s: the image %s %s%s", sy.reason, notOurs, sy.container.Image, sy.ruledOut, quoted("kubelet", sy.detail)),
 	}
+}
+
+// pullAdvice says where to look when a pull fails and the image is not known to be at fault.
+func (sy *symptom) pullAdvice() string {
+	var secrets []string
+	for _, secret := range sy.patient.Object.Spec.ImagePullSecrets {
+		secrets = append(secrets, secret.Name)
+	}
+	switch {
+	case sy.container.Image == "auto":
+		return "Enable Istio's injection for its namespace, check that istiod runs, and delete the pod so that it is made again."
+	case sy.container.ImagePullPolicy == corev1.PullNever:
+		return "Its imagePullPolicy is Never: load the image onto the node, or let the node pull it."
+	case len(secrets) > 0:
+		return "Check that its imagePullSecrets (" + some(secrets) + ") exist in its namespace and may pull the image, and that the node can reach the registry."
+	}
+	return "Check that the node can reach the registry, has any credentials that it needs and is not rate-limited."
 }
 
 // ourReasons matches the scheduler's reasons that are about selectors, taints and cordons.
