@@ -106,9 +106,9 @@ func (s *subject) enforces(check report.Check) bool {
 // merged joins findings that differ only in their origins, as those of replicas do.
 func merged(findings []finding) []finding {
 	var list []finding
-	at := map[[6]string]int{}
+	at := map[[7]string]int{}
 	for _, f := range findings {
-		key := [6]string{string(f.Check), f.Image, string(f.Platform), f.Message, f.Remedy, f.Origins[0].Namespace}
+		key := [7]string{string(f.Check), f.Image, f.ruledBy, string(f.Platform), f.Message, f.Remedy, f.Origins[0].Namespace}
 		if i, ok := at[key]; ok {
 			list[i].Origins = append(list[i].Origins, f.Origins...)
 			list[i].advisory = list[i].advisory && f.advisory

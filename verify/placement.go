@@ -33,12 +33,19 @@ type pull struct {
 	subject *subject
 }
 
-func (c *cluster) newWorkload(found *discover.Workload) *workload {
+// daemonSets holds the pod template of each DaemonSet, by namespace and name.
+type daemonSets map[[2]string]*discover.Workload
+
+func (c *cluster) newWorkload(found *discover.Workload, templates daemonSets) *workload {
 	w := &workload{Workload: found, cluster: c, kind: cmp.Or(found.OwnerKind, found.Origin.Kind), name: cmp.Or(found.OwnerName, found.Origin.Name)}
 	w.pod = schedule.NewPod(&found.Pod, w.daemon())
 	// Where a pod happens to run today says nothing about where it can run.
 	if found.Live && (w.daemon() || found.Pod.NodeName != "") {
 		w.pod = w.pod.Unbound()
+	}
+	// A DaemonSet's pod is tied to its node in place of the affinity that was written.
+	if template := templates[[2]string{found.Origin.Namespace, w.name}]; template != nil && found.Live && w.daemon() && w.pod.Affinity == nil {
+		w.pod.Affinity = schedule.NewPod(&template.Pod, true).Affinity
 	}
 	w.reach = c.reach(w.pod)
 	if n := c.byName[found.Pod.NodeName]; n != nil && found.Live {
@@ -107,6 +114,14 @@ func wholeFinding(check report.Check, p report.Platform, origin report.Origin, p
 
 // workloads returns the workloads that pull the subjects.
 func (r *run) workloads(subjects []*subject) []*workload {
+	templates := daemonSets{}
+	for _, s := range subjects {
+		for _, u := range s.uses {
+			if u.Workload != nil && u.Origin.Kind == "DaemonSet" {
+				templates[[2]string{u.Origin.Namespace, u.Origin.Name}] = u.Workload
+			}
+		}
+	}
 	var list []*workload
 	known := map[*discover.Workload]*workload{}
 	for _, s := range subjects {
@@ -116,7 +131,7 @@ func (r *run) workloads(subjects []*subject) []*workload {
 			}
 			w := known[u.Workload]
 			if w == nil {
-				w = r.cluster.newWorkload(u.Workload)
+				w = r.cluster.newWorkload(u.Workload, templates)
 				known[u.Workload], list = w, append(list, w)
 			}
 			w.pulls = append(w.pulls, pull{u, s})

@@ -20,7 +20,8 @@ func unconstrained(r *run, subjects []*subject) []finding {
 				continue
 			}
 			exposed := func(target report.Platform) bool {
-				return !anyAlike(p.promised, target) && p.subject.image.Select(target) == nil && w.lands(target)
+				narrowed := !anyAlike(p.promised, target) && p.subject.image.Select(target) == nil
+				return (narrowed || p.subject.excused(target)) && w.lands(target)
 			}
 			add := func(target report.Platform, message string) {
 				findings = append(findings, p.subject.finding(report.Unconstrained, target, []*use{p.use}, message, fence(p.subject, target)))
@@ -45,17 +46,26 @@ func unconstrained(r *run, subjects []*subject) []finding {
 	return merged(findings)
 }
 
+// excused reports whether the image lacks an architecture, and the policy waives that.
+func (s *subject) excused(target report.Platform) bool {
+	_, waived := s.rules.Waived[report.PlatformMissing]
+	return waived && s.readable() && !anyAlike(s.image.Platforms(), target)
+}
+
 // fence returns the remedy that keeps an image's pods off a platform.
 func fence(s *subject, off report.Platform) string {
 	var systems, archs []string
 	for _, p := range s.image.Platforms() {
-		if systems = append(systems, platform.OS(p)); platform.OS(p) == platform.OS(off) && !slices.Contains(archs, platform.Arch(p)) {
-			archs = append(archs, platform.Arch(p))
+		// No label tells variants apart.
+		if os, arch, _ := platform.Split(p); os != platform.OS(off) {
+			systems = append(systems, os)
+		} else if arch != platform.Arch(off) && !slices.Contains(archs, arch) {
+			archs = append(archs, arch)
 		}
 	}
 	const lead = "Keep the pod to nodes that the image runs on:\n"
 	switch {
-	case len(systems) == 0:
+	case len(systems)+len(archs) == 0:
 		return "Publish the image for " + string(off) + "."
 	case len(archs) == 0:
 		return lead + "  nodeSelector: {kubernetes.io/os: " + systems[0] + "}"

@@ -14,17 +14,14 @@ import (
 func unschedulable(r *run, subjects []*subject) []finding {
 	all := r.workloads(subjects)
 	systems := map[string]bool{} // those that some workload is written for, and runs on
-	daemons := map[string][]*workload{}
 	for _, w := range all {
 		for _, p := range w.pulls {
 			for _, held := range p.held {
 				systems[platform.OS(held)] = true
 			}
-			if w.daemon() && p.regular() {
-				daemons[p.subject.ref.Repository()] = append(daemons[p.subject.ref.Repository()], w)
-			}
 		}
 	}
+	daemons := daemonsByRepository(all)
 	var findings []finding
 	for _, w := range all {
 		var siblings []*workload
@@ -44,12 +41,31 @@ func unschedulable(r *run, subjects []*subject) []finding {
 	return merged(findings)
 }
 
+// daemonsByRepository returns the DaemonSets that can stand in for a sibling, by
+// the repositories that they run. One pod stands for all that are placed alike,
+// as a dump has one for each node.
+func daemonsByRepository(all []*workload) map[string][]*workload {
+	daemons, seen := map[string][]*workload{}, map[[3]string]bool{}
+	for _, w := range all {
+		if !w.daemon() || w.doubtful {
+			continue
+		}
+		for _, p := range w.pulls {
+			repository := p.subject.ref.Repository()
+			if key := [3]string{repository, keyOf(w.pod), platform.Join(w.reach)}; p.regular() && !seen[key] {
+				seen[key], daemons[repository] = true, append(daemons[repository], w)
+			}
+		}
+	}
+	return daemons
+}
+
 // shutOut reports each platform that is required of the workload's images, and
 // on which it has no node.
 func (w *workload) shutOut(siblings []*workload, systems map[string]bool) []finding {
 	var findings []finding
 	for _, p := range w.wanted() {
-		if w.lands(p) && !w.doubtful || slices.ContainsFunc(siblings, func(s *workload) bool { return s != w && s.lands(p) }) {
+		if w.lands(p) && !w.doubtful || slices.ContainsFunc(siblings, func(s *workload) bool { return s.lands(p) }) {
 			continue
 		}
 		if !w.pod.Admits(p) {
@@ -82,6 +98,10 @@ func (w *workload) homeless(siblings []*workload) []finding {
 	if len(w.reach) > 0 && !w.doubtful {
 		return nil
 	}
+	// Nodes that do not set the platforms ask nothing of a workload for another OS.
+	if !slices.ContainsFunc(w.pulls, func(p pull) bool { return p.system == "" || p.basis == report.ByNodes }) {
+		return nil
+	}
 	if w.daemon() {
 		served := func(p report.Platform) bool {
 			return slices.ContainsFunc(siblings, func(s *workload) bool { return slices.Contains(s.reach, p) })
@@ -108,11 +128,13 @@ func (w *workload) refused(p report.Platform, lead string) finding {
 }
 
 // wanted returns the platforms on which the workload must have a node: those
-// required of all its images, and those of an image that would be left none.
-// Nodes alone ask for no platform in particular.
+// required of all its images and waived for none, and those of an image that
+// would be left none. Nodes alone ask for no platform in particular.
 func (w *workload) wanted() []report.Platform {
 	pulls := slices.DeleteFunc(slices.Clone(w.pulls), func(p pull) bool { return p.system != "" })
-	wanted := common(pulls)
+	wanted := slices.DeleteFunc(common(pulls), func(target report.Platform) bool {
+		return slices.ContainsFunc(pulls, func(p pull) bool { return p.subject.excused(target) })
+	})
 	for _, p := range pulls {
 		if len(wanted) == 0 && len(p.held) == 0 {
 			wanted = p.promised
