@@ -65,10 +65,10 @@ const notOurs = "the cause is none that archcheck checks"
 func (r *run) unexplained(sy *symptom) report.Finding {
 	p := sy.patient
 	remedy := "Read the pod's events:\n" + p.kubectl("describe pod")
-	switch {
-	case sy.stage == pulling:
+	switch sy.stage {
+	case pulling:
 		remedy = sy.pullAdvice() + " " + remedy
-	case sy.stage == starting:
+	case starting:
 		remedy = "Read what it printed:\n" + p.kubectl("logs") + " -c " + schedule.Quote(sy.container.Name)
 		if !p.over() {
 			remedy += " --previous"
