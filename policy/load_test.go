@@ -93,7 +93,7 @@ func TestSpellingsMeanTheSame(t *testing.T) {
 
 // mistakes have a shape that the JSON Schema refuses too.
 var mistakes = map[string]string{
-	"version: 1\nplatfrms: [amd64]":                        `p.yaml:2: unknown key "platfrms" in the policy: did you mean "platforms"?`,
+	"version: 1\nplatfrms: [amd64]":                         `p.yaml:2: unknown key "platfrms" in the policy: did you mean "platforms"?`,
 	"extra_images: []":                                      `did you mean "extraImages"?`,
 	"charts:\n  profile: []":                                `p.yaml:2: unknown key "profile" in charts: did you mean "profiles"?`,
 	"images:\n- match: a\n  expires: 1":                     `p.yaml:3: unknown key "expires" in an item of images: use one of `,

@@ -10,7 +10,7 @@ func TestSortJoinsImagesInAnyOrder(t *testing.T) {
 	unread := Image{Image: "a", Required: arm64, RequiredBy: ByPolicy}
 	read := Image{Image: "a", Digest: "sha256:1", Platforms: amd64, Required: amd64, RequiredBy: ByDefault, Visibility: Public}
 	want := read
-	want.Required, want.RequiredBy, want.Origins = append(amd64, arm64...), ByPolicy, []Origin{}
+	want.Required, want.RequiredBy, want.Origins = []Platform{"linux/amd64", "linux/arm64"}, ByPolicy, []Origin{}
 	for _, images := range [][]Image{{unread, read}, {read, unread}} {
 		r := Report{Images: images}
 		if r.Sort(); !reflect.DeepEqual(r.Images, []Image{want}) {

@@ -8,7 +8,7 @@ import (
 
 func TestParse(t *testing.T) {
 	for text, want := range map[string]report.Platform{
-		"amd64": "linux/amd64", " Linux/X86_64 ": "linux/amd64", "linux/amd64/v1": "linux/amd64", "amd64/v3": "linux/amd64/v3",
+		"amd64": "linux/amd64", "Linux / X86_64": "linux/amd64", "linux/amd64/v1": "linux/amd64", "amd64/v3": "linux/amd64/v3",
 		"aarch64": "linux/arm64", "linux/arm64/v8": "linux/arm64", "arm": "linux/arm/v7", "armhf": "linux/arm/v7",
 		"armv6l": "linux/arm/v6", "linux/arm/6": "linux/arm/v6", "windows/amd64": "windows/amd64", "i386": "linux/386",
 		"": "", "linux": "", "linux/": "", "linux/amr64": "", "linus/amd64": "", "linux/arm64/v7": "", "linux/amd64/v3/x": "", "unknown/unknown": "",
