@@ -151,7 +151,7 @@ func (p *Publisher) planAgain(ctx context.Context, c *Change) error {
 func (p *Publisher) move(ctx context.Context, c *Change) error {
 	w := c.work
 	expect := func(want string) error {
-		now, err := p.store.Resolve(ctx, w.dest)
+		now, err := p.store.ResolveAsWriter(ctx, w.dest)
 		if err == nil && now.String() != want {
 			return errMoved
 		}

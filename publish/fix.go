@@ -22,7 +22,8 @@ type FixOptions struct {
 	// image that is in neither is [Withheld].
 	Images, Repos []string
 	// From holds templates of further places to look, before the usual ones, in
-	// terms of {repo}, {tag}, {os}, {arch} and {variant}.
+	// terms of {repo}, {tag}, {os}, {arch} and {variant}. Each must have {tag},
+	// and {repo} too if more than one repository may be written to.
 	From []string
 	// Policy and Found are what the report was made from, so that a build is
 	// vetted as the image that it joins would be. Either may be nil.
@@ -30,10 +31,40 @@ type FixOptions struct {
 	Found  *discover.Result
 }
 
-// repairable lists the checks whose findings a registry write may mend.
-var repairable = []report.Check{
-	report.NotFound, report.PlatformMissing, report.PlatformMismatch, report.PlatformInvalid,
-	report.ManifestMissing, report.BlobMissing, report.UnportableFormat,
+func (o FixOptions) allows(image string) bool {
+	return slices.Contains(o.Images, image) || slices.ContainsFunc(o.Repos, func(pattern string) bool { return glob.Match(pattern, image) })
+}
+
+// check refuses a template that could bring one build into several releases.
+func (o FixOptions) check(images []report.Image) error {
+	var repositories []string
+	for _, image := range images {
+		if ref, err := imageref.Parse(image.Image); err == nil && o.allows(image.Image) && !slices.Contains(repositories, ref.Repository()) {
+			repositories = append(repositories, ref.Repository())
+		}
+	}
+	for _, template := range o.From {
+		if err := sibling.CheckTemplate(template); err != nil {
+			return err
+		}
+		if len(repositories) > 1 && !strings.Contains(template, "{repo}") {
+			return fmt.Errorf("%q has no {repo}, so %s and %s would get the same builds: repair one repository at a time", template, repositories[0], repositories[1])
+		}
+	}
+	return nil
+}
+
+// repairable reports whether a registry write may mend f.
+func repairable(f report.Finding) bool {
+	return unstartable(f) || slices.Contains([]report.Check{
+		report.NotFound, report.PlatformMissing, report.PlatformMismatch, report.PlatformInvalid,
+		report.ManifestMissing, report.BlobMissing, report.UnportableFormat,
+	}, f.Check)
+}
+
+// unstartable reports whether f proves that a platform's image cannot start.
+func unstartable(f report.Finding) bool {
+	return f.Severity == report.Error && (f.Check == report.BinaryMismatch || f.Check == report.CannotStart)
 }
 
 // Fix plans the repairs for the findings of r, and lists those that it cannot
@@ -41,10 +72,8 @@ var repairable = []report.Check{
 // that pass the deep checks. It leaves waived findings alone. A fault while
 // planning is not an error: it leaves that image's findings as [NeedsRetry].
 func (p *Publisher) Fix(ctx context.Context, r *report.Report, options FixOptions) (*Plan, error) {
-	for _, template := range options.From {
-		if err := sibling.CheckTemplate(template); err != nil {
-			return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
-		}
+	if err := options.check(r.Images); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	finder := &sibling.Finder{Client: p.client, Templates: options.From}
 	plan := &Plan{SchemaVersion: report.SchemaVersion, Changes: []Change{}, Unrepaired: []Unrepaired{}, separate: true}
@@ -87,7 +116,7 @@ func (r *repair) plan(ctx context.Context) (part Plan) {
 	for _, f := range r.findings {
 		u := unrepaired(f)
 		switch {
-		case err != nil || !slices.Contains(repairable, f.Check):
+		case err != nil || !repairable(f):
 		case !slices.ContainsFunc(r.image.Origins, func(o report.Origin) bool { return o.Via != report.Guess }):
 			u.Needs, u.Why = NeedsChoice, "it is only a guess that this is an image. If it is one, name it on the command line"
 		case ref.Digest != "":
@@ -103,7 +132,7 @@ func (r *repair) plan(ctx context.Context) (part Plan) {
 	}
 	c, err := r.change(ctx, ref, r.draft)
 	if err == nil && c.Action != None && r.changed {
-		if !slices.Contains(r.Images, c.Tag) && !slices.ContainsFunc(r.Repos, func(pattern string) bool { return glob.Match(pattern, c.Tag) }) {
+		if !r.allows(c.Tag) {
 			c.Status, c.Reason = Withheld, fmt.Sprintf("fix writes only where it is told to. If the image is yours, pass --repo %s", ref.Repository())
 		}
 		part.Changes = []Change{c}
@@ -135,6 +164,9 @@ func (r *repair) explain(f report.Finding) string {
 		if why, ok := r.failed[p]; ok && (f.Platform == "" && f.Check == report.NotFound || sameCPU(p, f.Platform)) {
 			sentences = append(append(sentences, fmt.Sprintf("found no usable %s build of this release", p)), why...)
 		}
+	}
+	if unstartable(f) {
+		sentences = slices.Insert(sentences, 0, unrepaired(f).Why)
 	}
 	if why := r.doubts[f.Platform]; why != "" {
 		sentences = slices.Insert(sentences, 0, why)

@@ -182,7 +182,13 @@ func merge(dest imageref.Ref, old *index.Image, sources []*index.Image) (draft, 
 	d := draft{image: merged.Image}
 	for _, e := range merged.Replaced {
 		if e.Whole() {
-			d.forced = append(d.forced, fmt.Sprintf("%s has a working %s image, %s: pass --force to replace it", dest, e.Slot(), e.Digest))
+			d.forced = append(d.forced, fmt.Sprintf("%s already has a %s image, %s: pass --force to replace it", dest, e.Slot(), e.Digest))
+		}
+	}
+	// The config may be what is wrong, and the image then runs where it is listed.
+	for _, e := range merged.Relabelled {
+		if p := e.Target(); e.Whole() && platform.Valid(p) && !sameCPU(p, e.Actual()) && !serves(d.image, p) {
+			d.forced = append(d.forced, fmt.Sprintf("%s would lose %s, since the config of %s states %s: pass --force if the config is right", dest, p, e.Digest, e.Actual()))
 		}
 	}
 	for _, e := range merged.Dropped {

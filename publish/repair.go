@@ -63,6 +63,21 @@ func serves(im *index.Image, p report.Platform) bool {
 	})
 }
 
+// unfit returns the platform of the entry that nodes of platform p would pull
+// from old, if the report proves that it cannot start there, or else "".
+func (r *repair) unfit(old *index.Image, p report.Platform) (target report.Platform) {
+	if old == nil || old.Root.Digest.String() != r.image.Digest ||
+		!slices.ContainsFunc(r.findings, func(f report.Finding) bool { return unstartable(f) && f.Platform == p }) {
+		return ""
+	}
+	for _, e := range old.Entries {
+		if !e.Data && platform.Serves(e.Target(), p) && (target == "" || platform.Serves(target, e.Target())) {
+			target = e.Target()
+		}
+	}
+	return target
+}
+
 // draft is the repair's recipe.
 func (r *repair) draft(ctx context.Context, dest imageref.Ref, old *index.Image) (draft, error) {
 	r.changed, r.failed, r.doubts = true, map[report.Platform][]string{}, map[report.Platform]string{}
@@ -76,7 +91,8 @@ func (r *repair) draft(ctx context.Context, dest imageref.Ref, old *index.Image)
 	var want []report.Platform
 	for _, p := range r.wanted() {
 		// A node takes the highest variant that it can run, even if that one is lost.
-		if !serves(base, p) || slices.ContainsFunc(base.Entries, func(e index.Entry) bool { return !e.Whole() && e.Target() == p }) {
+		lost := slices.ContainsFunc(base.Entries, func(e index.Entry) bool { return !e.Whole() && e.Target() == p })
+		if lost || !serves(base, p) || r.unfit(old, p) != "" {
 			want = append(want, p)
 		}
 	}
@@ -109,18 +125,15 @@ func (r *repair) draft(ctx context.Context, dest imageref.Ref, old *index.Image)
 // else from per-platform builds. Half a release is not published.
 func (r *repair) create(ctx context.Context, dest imageref.Ref) (draft, error) {
 	required := r.image.Required
-	if alias, ok := sibling.Alias(dest); ok {
-		if found := r.finder.Whole(ctx, alias, required); found != nil {
-			alias.Digest = found.Digest
-			im, err := r.store.Load(ctx, alias)
-			if err != nil {
-				return draft{}, err
-			}
-			why, err := r.vet(ctx, alias, required)
-			if why == "" && err == nil && im.Whole() {
-				return draft{image: named(im, alias.WithTag(alias.Tag)), held: alias.WithTag(alias.Tag)}, nil
-			} else if err != nil {
-				return draft{}, err
+	if twin, ok := sibling.Alias(dest); ok {
+		im, err := r.store.Load(ctx, twin)
+		if err != nil && !store.Absent(err) {
+			return draft{}, err
+		}
+		if err == nil && im.Whole() && (len(required) == 0 || len(im.Inner) == 0) &&
+			!slices.ContainsFunc(required, func(p report.Platform) bool { return !serves(im, p) }) {
+			if why, err := r.vet(ctx, twin.WithDigest(im.Root.Digest.String()), required); why == "" || err != nil {
+				return draft{image: im, held: twin}, err
 			}
 		}
 	}
@@ -132,14 +145,6 @@ func (r *repair) create(ctx context.Context, dest imageref.Ref) (draft, error) {
 		return draft{}, errNoBuild
 	}
 	return merge(dest, nil, builds)
-}
-
-// named makes im's entries come from ref, which reads better than a digest.
-func named(im *index.Image, ref imageref.Ref) *index.Image {
-	for i := range im.Entries {
-		im.Entries[i].From = ref
-	}
-	return im
 }
 
 // builds returns this release's image for each of want that has one, with its
@@ -154,6 +159,9 @@ func (r *repair) builds(ctx context.Context, dest imageref.Ref, old *index.Image
 	}
 	var builds []*index.Image
 	picks := r.finder.Pick(ctx, image, want, func(c sibling.Candidate, p report.Platform) (string, error) {
+		if target := r.unfit(old, p); target != "" && target != c.Entry.Target() {
+			return fmt.Sprintf("is for %s, and would not take the place of the %s image", c.Entry.Target(), target), nil
+		}
 		tag, err := imageref.Parse(c.Image.Name)
 		if err != nil {
 			return "", err
@@ -163,7 +171,14 @@ func (r *repair) builds(ctx context.Context, dest imageref.Ref, old *index.Image
 			return "", err
 		}
 		im.Annotations = nil // they describe another tag
-		im.Entries = slices.DeleteFunc(named(im, tag).Entries, func(e index.Entry) bool {
+		from := tag
+		if len(c.Image.Platforms()) > 1 {
+			from.Digest = c.Entry.Digest // the tag alone would mean its other platforms too
+		}
+		for i := range im.Entries {
+			im.Entries[i].From = from
+		}
+		im.Entries = slices.DeleteFunc(im.Entries, func(e index.Entry) bool {
 			return e.Subject.String() != c.Entry.Digest && (e.Digest.String() != c.Entry.Digest || e.Target() != c.Entry.Target())
 		})
 		if !slices.ContainsFunc(im.Entries, func(e index.Entry) bool { return !e.Data && e.Whole() }) {
@@ -286,6 +301,9 @@ func (r *repair) mends(f report.Finding, w *work) bool {
 		return f.Platform == "" && len(w.image.Inner) == 0 && !slices.ContainsFunc(w.image.Entries, index.Entry.Schema1)
 	case report.PlatformMissing:
 		return serves(w.image, f.Platform)
+	case report.BinaryMismatch, report.CannotStart:
+		_, failed := r.failed[f.Platform]
+		return !failed && r.unfit(w.old, f.Platform) != ""
 	}
 	faulty := slices.ContainsFunc(w.image.Entries, func(e index.Entry) bool {
 		listed := e.Listed(w.image)

@@ -52,7 +52,8 @@ func (r *repair) examine(ctx context.Context, ref imageref.Ref, options verify.O
 		for _, use := range r.Found.References {
 			if use.Image == r.image.Image {
 				found.References = append(found.References, discover.Reference{
-					Image: ref.String(), Origin: origin, Data: use.Data, Platform: use.Platform, Workload: use.Workload, Container: use.Container,
+					Image: ref.String(), Origin: origin, Kubernetes: use.Kubernetes, Data: use.Data, Direct: use.Direct,
+					Platform: use.Platform, Workload: use.Workload, Container: use.Container, Operator: use.Operator,
 				})
 			}
 		}
@@ -65,10 +66,12 @@ func (r *repair) examine(ctx context.Context, ref imageref.Ref, options verify.O
 	if err != nil {
 		return nil, err
 	}
-	for _, f := range result.Findings {
+	// A bundle brings findings about the images that it names.
+	findings := slices.DeleteFunc(result.Findings, func(f report.Finding) bool { return f.Image != ref.String() || f.Severity != report.Error })
+	for _, f := range findings {
 		if f.Check == report.Unreachable {
 			err = errors.New(ref.String() + " could not be checked: " + f.Message)
 		}
 	}
-	return slices.DeleteFunc(result.Findings, func(f report.Finding) bool { return f.Severity != report.Error }), err
+	return findings, err
 }

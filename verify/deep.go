@@ -161,6 +161,9 @@ func (f *startFindings) list() []finding {
 	for _, c := range f.causes {
 		found := f.subject.finding(f.check, c.platform, c.uses, c.message, c.remedy)
 		found.advisory = !c.certain
+		if c.certain {
+			found.Remedy += f.subject.otherBuild(c.platform)
+		}
 		findings = append(findings, found)
 	}
 	return findings

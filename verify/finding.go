@@ -66,6 +66,7 @@ func (r *run) settle(findings []finding) []finding {
 			f.Message += fmt.Sprintf(" (the policy's exception lapsed after %s)", lapsed.Format(time.DateOnly))
 		}
 		if f.Severity != policy.Off {
+			f.Remedy = r.withFlags(f.Remedy)
 			kept = append(kept, f)
 		}
 	}

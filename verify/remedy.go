@@ -74,6 +74,11 @@ func (r *run) advise(ctx context.Context, s *subject) {
 				needed = append(needed, o.entry.Target())
 			}
 		}
+		for _, f := range s.apply([]check{binaryMismatch, cannotStart}) {
+			if f.Severity == report.Error {
+				needed = append(needed, f.Platform)
+			}
+		}
 		for _, p := range s.required {
 			if counts(report.PlatformInvalid) && s.image.Select(p) == nil && !slices.Contains(s.lacking(), p) {
 				needed = append(needed, p)
@@ -115,6 +120,9 @@ func (r *run) findBuilds(ctx context.Context, s *subject, platforms []report.Pla
 		}) {
 			return "is the same image, and has lost the same layer", nil
 		}
+		if slices.ContainsFunc(s.opened, func(o *opened) bool { return o.entry.Digest == c.Entry.Digest && len(o.contents.Missing) == 0 }) {
+			return "is the same image", nil
+		}
 		return "", nil
 	}
 	for p, search := range r.siblings.Pick(ctx, s.image, platforms, vet) {
@@ -145,6 +153,26 @@ func (s *subject) fixCommand() string {
 		flags += " --deep"
 	}
 	return fmt.Sprintf("  archcheck fix --apply%s %s", flags, s.asked())
+}
+
+// withFlags adds the run's flags to each archcheck command in a remedy.
+func (r *run) withFlags(remedy string) string {
+	lines := strings.Split(remedy, "\n")
+	for i, line := range lines {
+		if strings.HasPrefix(line, "  archcheck ") {
+			lines[i] = strings.Join(append([]string{line}, r.Flags...), " ")
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+// otherBuild is the further remedy for an image that cannot start on p, if the
+// release has another build. That one is left for fix to open.
+func (s *subject) otherBuild(p report.Platform) string {
+	if s.hints.builds[p] == "" {
+		return ""
+	}
+	return fmt.Sprintf("\nOr put this release's other build, %s, in its place, if that one can start:\n%s --force", s.shortName(s.hints.builds[p]), s.fixCommand())
 }
 
 // correctable reports whether fix would list e under the platform of its config.

@@ -42,6 +42,8 @@ type Options struct {
 	Unreleased []string
 	// FailOn is the severity that fails the run: [report.Error] unless set.
 	FailOn report.Severity
+	// Flags are added to the archcheck commands that remedies suggest.
+	Flags []string
 	// Progress is called, from any goroutine, as images are finished.
 	Progress func(done, total int)
 }

@@ -83,6 +83,7 @@ func (f *diagnoseFlags) run(cmd *cobra.Command, dumps []string) error {
 		return err
 	}
 	defer opts.Client.Close()
+	opts.Flags = f.registry.carried()
 	timeout := defaultTimeout
 	if opts.Deep {
 		timeout = 0

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -34,8 +35,9 @@ func newFix() *cobra.Command {
 		Short: "Plan the registry repairs for verify's findings, and make them",
 		Long: `Verify the targets, and plan what a registry write can mend: assemble a tag from
 its per-architecture builds, add a missing v or non-v alias, flatten a nested
-index, replace a lost child, or correct an entry whose config is right. Only
-images of the same release are combined.
+index, replace a lost child, or correct an entry whose config is right. With
+--deep and --force, an image that cannot start is replaced by a build that can.
+Only images of the same release are combined.
 
 Without --apply nothing is written, and the exit code is verify's. With it, fix
 writes to the images named on the command line or matched by --repo, and
@@ -96,7 +98,7 @@ func (f *fixFlags) run(cmd *cobra.Command, targets []string) error {
 	if f.apply {
 		applyErr = publisher.Apply(ctx, plan)
 		g.progress.Clear()
-		if ctx.Err() == nil && countChanges(plan, publish.Done)+countChanges(plan, publish.Failed) > 0 {
+		if countChanges(plan, publish.Done)+countChanges(plan, publish.Failed) > 0 {
 			// The plan is printed whatever happens here: it holds the undo commands.
 			if again, err := g.verify(ctx); err != nil {
 				applyErr = errors.Join(applyErr, err)
@@ -105,13 +107,31 @@ func (f *fixFlags) run(cmd *cobra.Command, targets []string) error {
 			}
 		}
 	}
+	withdraw(r, plan.Unrepaired)
 	if err := f.print(cmd, plan, r, g.opts.FailOn); err != nil {
 		return err
 	}
-	if applyErr != nil {
-		return writeError(applyErr)
+	switch {
+	case applyErr == nil:
+		return exitFor(r.Result)
+	case r.Result == report.Fail:
+		return &exitError{exitFailed, applyErr}
 	}
-	return exitFor(r.Result)
+	return writeError(applyErr)
+}
+
+// fixAdvice matches the command that a remedy offers, with the line that leads to it.
+var fixAdvice = regexp.MustCompile(`.*\n  archcheck fix .*`)
+
+// withdraw takes the advice to run fix out of the findings that fix has just declined.
+func withdraw(r *report.Report, declined []publish.Unrepaired) {
+	for _, u := range declined {
+		for i, f := range r.Findings {
+			if f.Check == u.Check && f.Image == u.Image && f.Platform == u.Platform && u.Needs != publish.NeedsRetry {
+				r.Findings[i].Remedy = fixAdvice.ReplaceAllLiteralString(f.Remedy, "No repair was found in the registry: "+u.Why+".")
+			}
+		}
+	}
 }
 
 // plan verifies each release, and plans its repairs.

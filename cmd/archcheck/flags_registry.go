@@ -64,6 +64,20 @@ func (f *registryFlags) client(cmd *cobra.Command) (*inspect.Client, error) {
 	return inspect.NewClient(opts)
 }
 
+// carried returns the flags that a suggested command needs to reach the same registries.
+func (f *registryFlags) carried() (words []string) {
+	if f.opts.PlainHTTP {
+		words = append(words, "--plain-http")
+	}
+	if f.opts.Insecure {
+		words = append(words, "--insecure")
+	}
+	if file := f.opts.CAFile; file != "" {
+		words = append(words, "--ca-file", "'"+strings.ReplaceAll(file, "'", `'\''`)+"'")
+	}
+	return words
+}
+
 // cacheDir returns "" if there is to be no cache, or no place for one.
 func (f *registryFlags) cacheDir() string {
 	dir, err := os.UserCacheDir()

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -45,16 +44,7 @@ func (f *writeFlags) check(cmd *cobra.Command, registry *registryFlags) error {
 }
 
 func (f *writeFlags) publisher(client *inspect.Client, registry *registryFlags, progress *console.Progress) (*publish.Publisher, error) {
-	options := publish.Options{Force: f.force, SignKey: f.signKey, Password: []byte(os.Getenv("COSIGN_PASSWORD"))}
-	if registry.opts.PlainHTTP {
-		options.Flags = append(options.Flags, "--plain-http")
-	}
-	if registry.opts.Insecure {
-		options.Flags = append(options.Flags, "--insecure")
-	}
-	if file := registry.opts.CAFile; file != "" {
-		options.Flags = append(options.Flags, "--ca-file", "'"+strings.ReplaceAll(file, "'", `'\''`)+"'")
-	}
+	options := publish.Options{Force: f.force, SignKey: f.signKey, Password: []byte(os.Getenv("COSIGN_PASSWORD")), Flags: registry.carried()}
 	if progress != nil && !registry.verbose {
 		options.Progress = func(tag string, done, total int64) {
 			progress.Set(fmt.Sprintf("copied %s of %s to %s", console.Bytes(done), console.Bytes(total), tag))
@@ -117,9 +107,12 @@ func (f *tagFlags) run(cmd *cobra.Command, makePlan func(context.Context, *publi
 		return writeError(err)
 	}
 	footer := ""
-	if f.dryRun {
-		footer, err = "Dry run: nothing was written.", plan.Err()
-	} else {
+	switch err = plan.Err(); {
+	case f.dryRun:
+		footer = "Dry run: nothing was written."
+	case err != nil:
+		footer = "Nothing was written."
+	default:
 		err = publisher.Apply(ctx, plan)
 	}
 	progress.Clear()

@@ -53,6 +53,7 @@ func (f *gateFlags) open(cmd *cobra.Command, targets []string, timeout time.Dura
 			r.policy.Deep = g.opts.Deep
 		}
 	}
+	g.opts.Flags = f.registry.carried()
 	f.registry.watchLayers(cmd, g.progress)
 	if g.opts.Client, err = f.registry.client(cmd); err != nil {
 		return nil, nil, err

@@ -18,6 +18,9 @@ type Merged struct {
 	Image *Image
 	// Replaced are the base's images that made way for another.
 	Replaced []Entry
+	// Relabelled are the base's entries whose image a source brings back under
+	// the platform of its config.
+	Relabelled []Entry
 	// Dropped are the base's lost entries that nothing replaces. A registry
 	// accepts no index that lists them.
 	Dropped []Entry
@@ -51,7 +54,8 @@ func Merge(base *Image, sources ...*Image) (Merged, error) {
 			}
 			entries = append(entries, e)
 		case e.Mislabelled() && lists(incoming, e.Digest):
-			changed = true // it comes back under its own platform
+			result.Relabelled = append(result.Relabelled, e)
+			changed = true
 		case displaces(incoming, kept, e):
 			result.Replaced = append(result.Replaced, e)
 			changed = true

@@ -58,7 +58,11 @@ func tagsFor(ref imageref.Ref, p report.Platform) []string {
 		for _, word := range spellings(p) {
 			for _, sep := range []string{"-", "_", "."} {
 				full := platform.OS(p) + sep + word
-				tags = append(tags, release+sep+word, word+sep+release, release+sep+full, full+sep+release)
+				// 1.2.386 is another release, and not the 386 build of 1.2.
+				if sep != "." || !versionTag.MatchString(word) {
+					tags = append(tags, release+sep+word, word+sep+release)
+				}
+				tags = append(tags, release+sep+full, full+sep+release)
 			}
 			tags = append(tags, release+"-"+platform.OS(p)+"_"+word)
 		}
@@ -87,7 +91,7 @@ var (
 	revisionLabels = []string{"org.opencontainers.image.revision", "org.label-schema.vcs-ref", "vcs-ref"}
 	versionLabels  = []string{"org.opencontainers.image.version", "org.label-schema.version"}
 	commit         = regexp.MustCompile(`^[0-9a-f]+$`)
-	archWord       = regexp.MustCompile(`[-_.+]?(linux[-_])?(amd64|x86[-_]64|aarch64|arm64(-?v8)?|arm(32)?(-?v[5-7]|hf|el)?|ppc64le|s390x|riscv64|i386)\b[-_.]?`)
+	archWord       = regexp.MustCompile(`[-_.+]?(linux[-_])?(amd64|x86[-_]64|aarch64|arm64(-?v8)?|arm(32)?(-?v[5-7]|hf|el)?|ppc64le|s390x|riscv64|loong64|mips64le|x64|i386)\b[-_.]?`)
 )
 
 // Skew returns the first label by which two images say that they were built

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
 	"github.com/archcheck/archcheck/inspect"
 	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/report"
@@ -45,14 +47,29 @@ func (f *Finder) Pick(ctx context.Context, image *inspect.Image, want []report.P
 // clash says why c cannot stand beside the builds already chosen, or returns "".
 func clash(c Candidate, chosen []Candidate) string {
 	for _, other := range chosen {
-		if key := Skew(other.Entry.Config.Labels, c.Entry.Config.Labels); key != "" {
-			return fmt.Sprintf("is another build than %s: its %s is %s, not %s", other.Image.Name, key, c.Entry.Config.Labels[key], other.Entry.Config.Labels[key])
+		if why := c.differs(other); why != "" {
+			return fmt.Sprintf("is another build than %s: %s", other.Image.Name, why)
 		}
 		if other.Entry.Target() == c.Entry.Target() && other.Entry.Digest != c.Entry.Digest {
 			return fmt.Sprintf("is a second %s image beside %s", c.Entry.Target(), other.Image.Name)
 		}
 	}
 	return ""
+}
+
+// differs says how c and other show that they were built from different sources,
+// or returns "". Some builders put the revision in an annotation and in no label.
+func (c Candidate) differs(other Candidate) string {
+	ours, theirs := c.Entry.Config.Labels, other.Entry.Config.Labels
+	key := Skew(ours, theirs)
+	if key == "" {
+		ours, theirs = c.Image.Annotations, other.Image.Annotations
+		key = Skew(map[string]string{ocispec.AnnotationRevision: ours[ocispec.AnnotationRevision]}, theirs)
+	}
+	if key == "" {
+		return ""
+	}
+	return fmt.Sprintf("its %s is %s, not %s", key, ours[key], theirs[key])
 }
 
 // CheckTemplate returns an error if template cannot name a build.
@@ -67,6 +84,8 @@ func CheckTemplate(template string) error {
 	case !imageref.HasVersion(name):
 		// It would mean :latest, which is no release.
 		return fmt.Errorf("%q needs a repository and a tag, as in {repo}:{tag}_{arch}", template)
+	case !strings.Contains(template, "{tag}"):
+		return fmt.Errorf("%q has no {tag}, so it could name a build of any release: add such a build with assemble", template)
 	}
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/internal/memo"
 	"github.com/archcheck/archcheck/internal/platform"
+	"github.com/archcheck/archcheck/internal/transport"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -58,8 +59,10 @@ func (f *Finder) Find(ctx context.Context, image *inspect.Image, want report.Pla
 	if err != nil || ref.Tag == "" {
 		return search
 	}
-	var peers []inspect.Entry
-	for _, name := range f.names(ctx, ref, want) {
+	var peers []Candidate
+	var names []string
+	names, search.Err = f.names(ctx, ref, want)
+	for _, name := range names {
 		found := f.Client.Image(ctx, name, func(p report.Platform) bool { return platform.Serves(p, want) })
 		if found.Err != nil {
 			if !settled(found.Err) {
@@ -77,7 +80,7 @@ func (f *Finder) Find(ctx context.Context, image *inspect.Image, want report.Pla
 				return Search{Err: err}
 			}
 		}
-		why := reject(entry, want, peers)
+		why := reject(Candidate{found, entry}, want, peers)
 		if why == "" && f.exposes(image, ref, found, want) {
 			why = "is private, and copying it would publish it: name it with --from if that is meant"
 		}
@@ -98,8 +101,9 @@ func (f *Finder) exposes(image *inspect.Image, ref imageref.Ref, found *inspect.
 		!slices.ContainsFunc(f.Templates, func(template string) bool { return expand(template, ref, want) == found.Name })
 }
 
-func (f *Finder) names(ctx context.Context, ref imageref.Ref, want report.Platform) []string {
-	var names []string
+// names returns where to look. If a fault hid the list of tags, it returns the
+// likeliest names and that fault.
+func (f *Finder) names(ctx context.Context, ref imageref.Ref, want report.Platform) (names []string, fault error) {
 	add := func(name string) {
 		// A template can give no name at all, as "{tag}/{variant}" does for amd64.
 		if _, err := imageref.Parse(name); err == nil && !slices.Contains(names, name) && name != ref.WithTag(ref.Tag).String() {
@@ -112,18 +116,20 @@ func (f *Finder) names(ctx context.Context, ref imageref.Ref, want report.Platfo
 	tags := likelyTags(ref, want)
 	if listed, err := f.Tags(ctx, ref); err == nil || errors.Is(err, fs.ErrNotExist) {
 		tags = slices.DeleteFunc(tagsFor(ref, want), func(tag string) bool { return !slices.Contains(listed, tag) })
+	} else if _, ok := errors.AsType[*transport.Fault](err); ok {
+		fault = fmt.Errorf("the tags of %s: %w", ref.Repository(), err)
 	}
 	for _, tag := range tags {
 		add(ref.WithTag(tag).String())
 	}
 	add(expand("{repo}-{arch}:{tag}", ref, want))
 	add(expand("{repo}-{arch}{variant}:{tag}", ref, want))
-	return names
+	return names, fault
 }
 
 // peers returns the entries that a new one would stand beside or replace, with their configs.
-func (f *Finder) peers(ctx context.Context, image *inspect.Image) ([]inspect.Entry, error) {
-	peers := []inspect.Entry{}
+func (f *Finder) peers(ctx context.Context, image *inspect.Image) ([]Candidate, error) {
+	peers := []Candidate{}
 	if image.Err != nil {
 		return peers, nil
 	}
@@ -134,15 +140,15 @@ func (f *Finder) peers(ctx context.Context, image *inspect.Image) ([]inspect.Ent
 			return nil, fmt.Errorf("%s: %w", image.Name, e.Err)
 		}
 		if e.Config != nil && !e.Data {
-			peers = append(peers, e)
+			peers = append(peers, Candidate{whole, &e})
 		}
 	}
 	return peers, whole.Err
 }
 
-// reject says why entry cannot join peers as their build for want, or returns "".
-func reject(entry *inspect.Entry, want report.Platform, peers []inspect.Entry) string {
-	switch {
+// reject says why c cannot join peers as their build for want, or returns "".
+func reject(c Candidate, want report.Platform, peers []Candidate) string {
+	switch entry := c.Entry; {
 	case entry == nil:
 		return fmt.Sprintf("has no %s image", want)
 	case entry.Config == nil:
@@ -153,8 +159,8 @@ func reject(entry *inspect.Entry, want report.Platform, peers []inspect.Entry) s
 		return fmt.Sprintf("is really built for %s", cmp.Or(entry.Config.Platform, "no platform"))
 	}
 	for _, peer := range peers {
-		if key := Skew(peer.Config.Labels, entry.Config.Labels); key != "" {
-			return fmt.Sprintf("is another build: its %s is %s, not %s", key, entry.Config.Labels[key], peer.Config.Labels[key])
+		if why := c.differs(peer); why != "" {
+			return "is another build: " + why
 		}
 	}
 	return ""

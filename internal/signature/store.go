@@ -10,7 +10,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -25,6 +24,7 @@ import (
 
 	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/internal/memo"
+	"github.com/archcheck/archcheck/internal/transport"
 )
 
 const (
@@ -48,14 +48,14 @@ type store struct {
 	hasAPI atomic.Bool
 }
 
-func openStore(transport http.RoundTripper, image imageref.Ref) (*store, error) {
+func openStore(base http.RoundTripper, image imageref.Ref) (*store, error) {
 	d, err := digest.Parse(image.Digest)
 	if err != nil {
 		return nil, fmt.Errorf("signatures belong to a digest, and %s has none", image)
 	}
 	s := &store{image: d}
 	s.repo = &remote.Repository{
-		Client:               client{transport, &s.hasAPI},
+		Client:               client{transport.ForOras(base), &s.hasAPI},
 		Reference:            orasregistry.Reference{Registry: image.Registry, Repository: image.Path},
 		SkipReferrersGC:      true, // or the index that a new one replaces is deleted
 		ReferrerListMaxPages: maxAttached,
@@ -63,7 +63,7 @@ func openStore(transport http.RoundTripper, image imageref.Ref) (*store, error) 
 	return s, nil
 }
 
-// client sends oras's requests, and brings the answers into the form that oras knows.
+// client sends oras's requests, and notes whether the registry has the referrers API.
 type client struct {
 	transport http.RoundTripper
 	hasAPI    *atomic.Bool
@@ -74,24 +74,16 @@ func (c client) Do(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The transport picks the scheme, so to oras every registry speaks HTTPS.
-	for _, header := range []string{"Location", "Link"} {
-		if value := resp.Header.Get(header); value != "" {
-			resp.Header.Set(header, strings.Replace(value, "http://"+req.URL.Host+"/", "https://"+req.URL.Host+"/", 1))
-		}
-	}
 	if path.Base(path.Dir(req.URL.Path)) != "referrers" {
 		return resp, nil
 	}
 	switch resp.StatusCode {
 	case http.StatusOK:
-		mediaType, _, _ := strings.Cut(resp.Header.Get("Content-Type"), ";")
-		resp.Header.Set("Content-Type", mediaType)
-		c.hasAPI.Store(mediaType == v1.MediaTypeImageIndex)
-	case http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotAcceptable, http.StatusNotImplemented:
-		// All of these are ways of having no referrers API.
+		c.hasAPI.Store(resp.Header.Get("Content-Type") == v1.MediaTypeImageIndex)
+	case http.StatusNotFound:
+		// Without its reason, an absent repository is one that has no referrers.
 		_ = resp.Body.Close()
-		resp.StatusCode, resp.Body = http.StatusNotFound, http.NoBody
+		resp.Body = http.NoBody
 	}
 	return resp, nil
 }

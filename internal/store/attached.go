@@ -73,7 +73,9 @@ func (v *survey) referrers(ctx context.Context, ref imageref.Ref, subject ocispe
 				return err
 			}
 			// Writing it again is what lists it, even if the manifest is there.
-			if doc.Subject != nil && !slices.ContainsFunc(listed, func(d ocispec.Descriptor) bool { return d.Digest == p.Digest }) {
+			if doc.Subject == nil {
+				v.note("%s is listed as a referrer but names no subject, so its copy is not listed as one", source)
+			} else if !slices.ContainsFunc(listed, func(d ocispec.Descriptor) bool { return d.Digest == p.Digest }) {
 				v.lacks(p)
 				v.update(func(c *Cargo) { c.Attached++ })
 			}

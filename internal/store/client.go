@@ -2,10 +2,7 @@ package store
 
 import (
 	"net/http"
-	"net/url"
-	"path"
 	"regexp"
-	"strings"
 	"sync"
 
 	"github.com/archcheck/archcheck/internal/transport"
@@ -22,27 +19,13 @@ type adapter struct {
 
 func (a *adapter) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := a.base.RoundTrip(req)
-	if err != nil {
-		return nil, err
-	}
 	// Some registries tell only those who may create a repository that it is
 	// absent. The right is asked for second, since a dry run should not need it.
-	if denied(resp.StatusCode) && a.readsDestination(req) {
+	if err == nil && denied(resp.StatusCode) && a.readsDestination(req) {
 		_ = resp.Body.Close()
-		if resp, err = a.base.RoundTrip(req.WithContext(transport.ForWriting(req.Context()))); err != nil {
-			return nil, err
-		}
+		return a.base.RoundTrip(req.WithContext(transport.ForWriting(req.Context())))
 	}
-	if path.Base(path.Dir(req.URL.Path)) == "referrers" {
-		plainReferrers(resp)
-	}
-	// oras asks for HTTPS and refuses an upload address with another scheme, but
-	// the scheme is the transport's choice either way.
-	if to, err := url.Parse(resp.Header.Get("Location")); err == nil && to.Host == req.URL.Host {
-		to.Scheme = req.URL.Scheme
-		resp.Header.Set("Location", to.String())
-	}
-	return resp, nil
+	return resp, err
 }
 
 func (a *adapter) readsDestination(req *http.Request) bool {
@@ -52,15 +35,4 @@ func (a *adapter) readsDestination(req *http.Request) bool {
 	}
 	_, ok := a.destinations.Load(match[1])
 	return ok
-}
-
-// plainReferrers brings an answer about referrers into the form that oras knows.
-func plainReferrers(resp *http.Response) {
-	switch resp.StatusCode {
-	case http.StatusOK:
-		mediaType, _, _ := strings.Cut(resp.Header.Get("Content-Type"), ";")
-		resp.Header.Set("Content-Type", mediaType)
-	case http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusNotAcceptable, http.StatusNotImplemented:
-		resp.StatusCode = http.StatusNotFound // the specified way to have no such API
-	}
 }

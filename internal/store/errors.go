@@ -10,6 +10,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote/errcode"
 
 	"github.com/archcheck/archcheck/internal/imageref"
+	"github.com/archcheck/archcheck/internal/transport"
 )
 
 // ErrRefused matches errors that trying again will not change.
@@ -82,12 +83,22 @@ func readError(ref imageref.Ref, err error) error {
 	return fmt.Errorf("cannot read %s: %w", ref, bare(err))
 }
 
+// destinationError explains a failure to read a tag that is to be written.
+func destinationError(ref imageref.Ref, err error) error {
+	if status, words := answer(err); denied(status) {
+		return because(err, "%s will not let you read %s (%s): check the name, and log in with `docker login %[1]s` as an account that has pull and push permission", ref.Registry, ref, words)
+	}
+	return err
+}
+
 // WriteError explains why a write to ref failed, and tells a refusal from a fault.
 func WriteError(ref imageref.Ref, err error) error {
 	status, words := answer(err)
 	switch {
 	case err == nil:
 		return nil
+	case errors.Is(err, transport.ErrUploadElsewhere):
+		return because(err, "cannot upload to %s: %v. Name the registry by that address, or have it answer with relative URLs", ref.Repository(), bare(err))
 	case status == 0:
 		return fmt.Errorf("cannot write %s: %w", ref, bare(err))
 	case ref.Tag != "" && immutable(status, words):

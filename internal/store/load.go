@@ -40,7 +40,7 @@ func (s *Store) LoadDestination(ctx context.Context, ref imageref.Ref) (*index.I
 	if Absent(err) {
 		return nil, nil
 	} else if err != nil {
-		return nil, err
+		return nil, destinationError(ref, err)
 	}
 	return s.load(ctx, ref, m)
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/internal/index"
+	"github.com/archcheck/archcheck/internal/transport"
 )
 
 const (
@@ -48,9 +49,9 @@ type manifest struct {
 	raw []byte
 }
 
-// New returns a store. The transport sees to schemes, credentials and retries.
-func New(transport http.RoundTripper) *Store {
-	return &Store{adapter: &adapter{base: transport}}
+// New returns a store. The base transport sees to schemes, credentials and retries.
+func New(base http.RoundTripper) *Store {
+	return &Store{adapter: &adapter{base: base}}
 }
 
 // Transport returns the transport that reads destinations as the store does.
@@ -58,7 +59,7 @@ func (s *Store) Transport() http.RoundTripper { return s.adapter }
 
 func (s *Store) open(ref imageref.Ref) *remote.Repository {
 	return &remote.Repository{
-		Client:               &http.Client{Transport: s.adapter},
+		Client:               &http.Client{Transport: transport.ForOras(s.adapter)},
 		Reference:            registry.Reference{Registry: ref.Registry, Repository: ref.Path},
 		MaxMetadataBytes:     maxManifest,
 		ReferrerListMaxPages: maxPages,
@@ -100,6 +101,13 @@ func (s *Store) Resolve(ctx context.Context, ref imageref.Ref) (digest.Digest, e
 		return "", nil
 	}
 	return desc.Digest, readError(ref, err)
+}
+
+// ResolveAsWriter is Resolve with the credentials that would write ref, and never
+// as a stranger, from whom a registry may hide a tag behind a 404.
+func (s *Store) ResolveAsWriter(ctx context.Context, ref imageref.Ref) (digest.Digest, error) {
+	d, err := s.Resolve(transport.ForWriting(ctx), ref)
+	return d, destinationError(ref, err)
 }
 
 // manifest reads a manifest, from memory if ref has a digest that was read before.

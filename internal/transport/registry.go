@@ -35,7 +35,7 @@ type (
 
 // ForWriting marks the reads of a destination that is about to be written. They
 // ask for push rights, because some registries refuse a mere reader where the
-// repository does not exist yet.
+// repository does not exist yet, and they never fall back to a stranger's view.
 func ForWriting(ctx context.Context) context.Context {
 	return context.WithValue(ctx, writingKey{}, true)
 }
@@ -100,13 +100,14 @@ func (t *Transport) registry(req *http.Request, user bool) (*http.Response, erro
 func (t *Transport) asUser(req *http.Request, h *host, r route) (*http.Response, error) {
 	stranger := t.session(h, credential{})
 	login := t.keychain.lookup(req.Context(), h.name, r.repository)
-	if _, refused := h.anonymous.Load(r.repository); login.credential == (credential{}) || refused && isRead(req) {
+	anyone := isRead(req) && req.Context().Value(writingKey{}) == nil
+	if _, refused := h.anonymous.Load(r.repository); login.credential == (credential{}) || refused && anyone {
 		return stranger.do(req, r)
 	}
 	resp, err := t.session(h, login.credential).do(req, r)
 	var f *Fault
 	refused := err == nil && isRefusal(resp)
-	if !isRead(req) || !refused && (!errors.As(err, &f) || !f.token && !f.throttled) {
+	if !anyone || !refused && (!errors.As(err, &f) || !f.token && !f.throttled) {
 		return resp, err
 	}
 	second, secondErr := stranger.do(req, r)

@@ -1,0 +1,72 @@
+package publish_test
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/archcheck/archcheck/discover"
+	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/testregistry"
+	"github.com/archcheck/archcheck/publish"
+	"github.com/archcheck/archcheck/report"
+	"github.com/archcheck/archcheck/verify"
+)
+
+func TestReferrersArePagedAndLooselyTyped(t *testing.T) {
+	far := open(t, true)
+	source, dest := far.Repo("ci/app"), open(t, true).Repo("acme/app")
+	image := source.Image(testregistry.Image{Tag: "rc", Platform: arm64})
+	first, second := source.Referrer(image, "application/spdx+json", []byte("1")), source.Referrer(image, "application/sarif+json", []byte("2"))
+	far.SetFault(testregistry.Fail("referrers/"+image.Digest.String(), 100, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		page := second
+		if !req.URL.Query().Has("last") {
+			page = first
+			w.Header().Set("Link", fmt.Sprintf(`<http://%s%s?last=1>; rel="next"`, req.Host, req.URL.Path))
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(map[string]any{"manifests": []testregistry.Descriptor{page}})
+	})))
+	retag(source.Ref("rc"), dest.Ref("1.0")).must(t)
+	if got := dest.Referrers(image.Digest.String()); len(got) != 2 {
+		t.Errorf("the copy has the referrers %v, want two", got)
+	}
+}
+
+func TestUploadToAnotherHostIsExplained(t *testing.T) {
+	reg, other := open(t, false), open(t, false)
+	reg.SetFault(testregistry.Fail("^POST", 100, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Location", "http://"+other.Host+"/upload")
+		w.WriteHeader(http.StatusAccepted)
+	})))
+	_, err := retag(open(t, false).Repo("ci/app").Release("rc"), reg.Repo("acme/app").Ref("1.0")).run(t.Context(), publish.Options{})
+	if !errors.Is(err, publish.ErrRefused) || !strings.Contains(err.Error(), "another host, "+other.Host) || len(other.Requests()) > 0 {
+		t.Errorf("got %v, and the other host got %v", err, other.Requests())
+	}
+}
+
+func TestFixComparesRevisionAnnotations(t *testing.T) {
+	client, err := inspect.NewClient(inspect.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	publisher, _ := publish.New(client, publish.Options{})
+	for revision, changes := range map[string]int{"aaaaaaa": 1, "bbbbbbb": 0} {
+		const key = "org.opencontainers.image.revision"
+		app := open(t, false).Repo("acme/app")
+		app.Image(testregistry.Image{Tag: "1.0", Platform: amd64, Annotations: map[string]string{key: "aaaaaaa"}})
+		app.Image(testregistry.Image{Tag: "1.0-arm64", Platform: arm64, Annotations: map[string]string{key: revision}})
+		found := &discover.Result{References: []discover.Reference{{Image: app.Ref("1.0"), Origin: report.Origin{Via: report.Declared}}}}
+		r, err := verify.Run(t.Context(), found, verify.Options{Client: client})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if plan, err := publisher.Fix(t.Context(), r, publish.FixOptions{}); err != nil || len(plan.Changes) != changes {
+			t.Errorf("with the revision %s: got %+v and %v, want %d changes", revision, plan, err, changes)
+		}
+	}
+}
