@@ -14,7 +14,6 @@ import (
 	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/internal/layer"
 	"github.com/archcheck/archcheck/internal/memo"
-	"github.com/archcheck/archcheck/internal/transport"
 )
 
 // Each layer being read takes up to some 20 MiB, so few are read at once: eight
@@ -111,16 +110,7 @@ func (c *Contents) each(layers []Layer, work func(i int) error) bool {
 // confirmLayer asks the repository whether it has a layer.
 func (c *Client) confirmLayer(ctx context.Context, ref imageref.Ref) error {
 	_, err := c.layers.present.Do(ctx, ref, func() (struct{}, error) {
-		err := c.registry.StatBlob(ctx, ref)
-		var unanswered *transport.Fault
-		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.As(err, &unanswered) && ctx.Err() == nil {
-			// Storage behind a redirect may be signed for GET alone.
-			var body io.ReadCloser
-			if body, err = c.registry.OpenBlob(ctx, ref); err == nil {
-				_ = body.Close()
-			}
-		}
-		return struct{}{}, err
+		return struct{}{}, c.registry.StatBlob(ctx, ref)
 	})
 	return err
 }

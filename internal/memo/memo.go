@@ -46,6 +46,16 @@ func (m *Map[K, V]) Do(ctx context.Context, key K, work func() (V, error)) (V, e
 	}
 }
 
+// Forget drops the result for key, if there is one and stale says so. Work that
+// is still running is left alone.
+func (m *Map[K, V]) Forget(key K, stale func(V) bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if c, ok := m.calls[key]; ok && c.finished() && stale(c.value) {
+		delete(m.calls, key)
+	}
+}
+
 func (m *Map[K, V]) join(key K) (c *call[V], mine bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -66,6 +76,10 @@ func (c *call[V]) wait(ctx context.Context) bool {
 	case <-c.done:
 	case <-ctx.Done():
 	}
+	return c.finished()
+}
+
+func (c *call[V]) finished() bool {
 	select {
 	case <-c.done:
 		return true

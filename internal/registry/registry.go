@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -30,7 +31,7 @@ const maxTags = 200_000
 type Client struct {
 	user, stranger *remote.Puller
 	cache          *cache.Dir
-	// content is by digest, and present by repository and digest.
+	// content is by host and digest, and present by repository and digest.
 	content memo.Map[string, []byte]
 	present memo.Map[imageref.Ref, []byte]
 }
@@ -167,8 +168,7 @@ func resolve(ctx context.Context, puller *remote.Puller, ref imageref.Ref) (stri
 	if err == nil {
 		return head.Digest.String(), nil
 	}
-	var fault *transport.Fault
-	if err = classify(ref, err); settled(err) || errors.As(err, &fault) || ctx.Err() != nil {
+	if err = classify(ref, err); !worthGetting(ctx, err) {
 		return "", err
 	}
 	// Not every registry puts the digest, type and length in its answer to HEAD.
@@ -179,9 +179,17 @@ func resolve(ctx context.Context, puller *remote.Puller, ref imageref.Ref) (stri
 	return got.Digest.String(), nil
 }
 
+// worthGetting reports whether a HEAD failed in a way that a GET may not.
+func worthGetting(ctx context.Context, err error) bool {
+	return err != nil && !settled(err) && !errors.As(err, new(*transport.Fault)) && ctx.Err() == nil
+}
+
 // Blob returns a config or another small blob, named by ref's digest.
 func (c *Client) Blob(ctx context.Context, ref imageref.Ref, limit int64) ([]byte, error) {
 	return c.byDigest(ctx, ref, func(ctx context.Context, ref imageref.Ref) ([]byte, error) {
+		if limit <= transport.MaxDocument {
+			ctx = transport.AsDocument(ctx)
+		}
 		body, err := c.OpenBlob(ctx, ref)
 		if err != nil {
 			return nil, err
@@ -222,7 +230,14 @@ func (c *Client) StatBlob(ctx context.Context, ref imageref.Ref) error {
 	if err == nil && !exists {
 		return &statusError{ref.Registry, http.StatusNotFound}
 	}
-	return classify(ref, err)
+	// Storage behind a redirect may be signed for GET alone.
+	if err = classify(ref, err); worthGetting(ctx, err) || errors.Is(err, fs.ErrPermission) {
+		var body io.ReadCloser
+		if body, err = c.OpenBlob(ctx, ref); err == nil {
+			_ = body.Close()
+		}
+	}
+	return err
 }
 
 // Tags lists the tags of ref's repository.

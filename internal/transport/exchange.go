@@ -47,6 +47,9 @@ func (t *Transport) exchange(req *http.Request, vet vetting, patience time.Durat
 		t.slowDown(req.Context(), limiter, wave, f)
 		resp, err = nil, f
 	}
+	if err == nil && resp.StatusCode/100 == 2 {
+		limiter.fulfilled.Add(1)
+	}
 	limiter.release(err == nil)
 	return resp, err
 }
@@ -98,8 +101,9 @@ func (t *Transport) watched(req *http.Request, patience time.Duration) (*http.Re
 
 type documentKey struct{}
 
-// asDocument marks a request whose answer is read whole, wherever it is redirected.
-func asDocument(ctx context.Context) context.Context {
+// AsDocument marks a request whose answer is read whole, up to [MaxDocument], and
+// vetted within its attempt, wherever it is redirected.
+func AsDocument(ctx context.Context) context.Context {
 	return context.WithValue(ctx, documentKey{}, true)
 }
 

@@ -1,11 +1,13 @@
 package transport
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -22,6 +24,7 @@ type Fault struct {
 	throttled bool          // the server asked for fewer requests
 	token     bool          // it was the token service that failed
 	wait      time.Duration // Retry-After
+	progress  int64         // how many requests the server had fulfilled by then
 }
 
 func (f *Fault) Error() string { return f.Cause }
@@ -37,7 +40,24 @@ func (f *Fault) final(advice string) *Fault {
 	return f
 }
 
-const quotaAdvice = "Log in to the registry for a larger quota, use a mirror with --rewrite, or run again once the quota returns."
+const (
+	quotaAdvice    = "Log in to the registry for a larger quota, use a mirror with --rewrite, or run again once the quota returns."
+	obstacleAdvice = "Check whether a proxy, a firewall or a sign-in portal is in the way."
+	proxyAdvice    = "Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
+	proxyLogin     = "Put the proxy's credentials in HTTPS_PROXY and HTTP_PROXY."
+)
+
+// tunnelRefusal is a proxy's answer to CONNECT.
+type tunnelRefusal int
+
+func (r tunnelRefusal) Error() string { return statusText(int(r)) }
+
+func vetTunnel(_ context.Context, _ *url.URL, _ *http.Request, resp *http.Response) error {
+	if resp.StatusCode != http.StatusOK {
+		return tunnelRefusal(resp.StatusCode)
+	}
+	return nil
+}
 
 // networkFault describes a request that got no answer.
 func networkFault(host string, err error) *Fault {
@@ -46,12 +66,18 @@ func networkFault(host string, err error) *Fault {
 		record      tls.RecordHeaderError
 		dns         *net.DNSError
 		op          *net.OpError
+		tunnel      tunnelRefusal
 	)
 	f := faultf("the connection to %s failed: %v", host, err)
 	switch {
 	case errors.As(err, &op) && op.Op == "proxyconnect":
 		f = faultf("the proxy for %s cannot be reached: %v", host, op.Err)
-		f.Advice = "Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
+		f.Advice = proxyAdvice
+	case errors.As(err, &tunnel):
+		f = faultf("the proxy answered %v when asked for %s", tunnel, host)
+		if f.Advice = proxyAdvice; tunnel == http.StatusProxyAuthRequired {
+			f.final(proxyLogin)
+		}
 	case errors.As(err, &certificate):
 		f = faultf("the TLS certificate of %s is not trusted: %v", host, certificate.Err).
 			final("Give the registry's CA with --ca-file, or skip the verification with --insecure.")
@@ -81,7 +107,7 @@ func statusFault(host string, resp *http.Response) *Fault {
 			f.Cause, f.permanent = fmt.Sprintf("the pull quota at %s is used up (429)", host), true
 		}
 	case status == http.StatusProxyAuthRequired:
-		f.final("Put the proxy's credentials in HTTPS_PROXY and HTTP_PROXY.")
+		f.final(proxyLogin)
 	case status == http.StatusNotImplemented:
 		return nil
 	case status >= 500 || status == http.StatusRequestTimeout || status == 499:
@@ -103,7 +129,12 @@ func retryAfter(header http.Header) time.Duration {
 		return time.Duration(min(seconds, 1e9) * float64(time.Second))
 	}
 	if date, err := http.ParseTime(value); err == nil {
-		return max(time.Until(date), 0)
+		// The date is on the server's clock.
+		now, err := http.ParseTime(header.Get("Date"))
+		if err != nil {
+			now = time.Now()
+		}
+		return max(date.Sub(now), 0)
 	}
 	return 0
 }

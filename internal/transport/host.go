@@ -3,12 +3,14 @@ package transport
 import (
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/archcheck/archcheck/internal/memo"
 )
@@ -44,54 +46,80 @@ func (t *Transport) host(name string) *host {
 	return h.(*host)
 }
 
-// ping learns the registry's scheme and challenge, once. HTTPS goes first even
-// where HTTP is allowed, so that credentials travel in the clear only if they must.
-func (t *Transport) ping(ctx context.Context, h *host) (scheme string, err error) {
+// learn keeps a challenge for all repositories, without the scope that was for one.
+func (h *host) learn(c challenge) {
+	c.scope = ""
+	h.challenge.Store(&c)
+}
+
+// ping learns the registry's scheme and challenge, once.
+func (t *Transport) ping(ctx context.Context, h *host) (string, error) {
 	return h.scheme.Do(ctx, struct{}{}, func() (string, error) {
-		req, err := http.NewRequestWithContext(asDocument(ctx), http.MethodGet, "https://"+h.name+"/v2/", nil)
-		if err != nil {
-			return "", err
-		}
-		resp, err := t.pingOnce(req)
+		p := &pinger{t: t, host: h.name}
+		resp, err := t.retry(ctx, true, p.attempt)
 		if err != nil {
 			return "", err
 		}
 		defer discard(resp)
 		if c := parseChallenge(resp); c.scheme != "" {
-			h.challenge.Store(&c)
+			h.learn(c)
 		} else if resp.StatusCode == http.StatusNotFound {
 			return "", faultf("%s is not a registry: /v2/ answered 404", h.name).final("Check the registry's name and port.")
 		}
-		return req.URL.Scheme, nil
+		return p.scheme, nil
 	})
 }
 
-// pingOnce sends req, changing its scheme to HTTP if that is allowed and needed.
-func (t *Transport) pingOnce(req *http.Request) (*http.Response, error) {
-	if !t.opts.PlainHTTP && !isLoopback(req.URL.Host) {
-		return t.send(req, vetPage)
+// pinger finds the scheme that a registry speaks. HTTPS goes first even where
+// HTTP is allowed, so that credentials travel in the clear only if they must.
+type pinger struct {
+	t      *Transport
+	host   string
+	scheme string // of the latest request
+	noTLS  bool   // the server answered a TLS greeting with something else
+}
+
+func (p *pinger) attempt(ctx context.Context, patience time.Duration) (*http.Response, error) {
+	if p.noTLS {
+		return p.ask(ctx, "http", patience)
 	}
-	resp, err := t.follow(req, vetPage, t.paced(patience[0]))
-	var f *Fault
-	if !errors.As(err, &f) {
+	resp, err := p.ask(ctx, "https", patience)
+	f, failed := errors.AsType[*Fault](err)
+	if !failed || f.err == nil || errors.As(f.err, new(*tls.CertificateVerificationError)) || !p.t.opts.PlainHTTP && !isLoopback(p.host) {
 		return resp, err
 	}
-	var certificate *tls.CertificateVerificationError
-	if f.err == nil || errors.As(f.err, &certificate) {
-		if f.permanent {
-			return nil, f
-		}
-		return t.send(req, vetPage) // it does speak HTTPS
-	}
-	req.URL.Scheme = "http"
-	resp, err = t.send(req, vetPage)
-	if err == nil && resp.StatusCode == http.StatusBadRequest {
-		// An HTTPS server's answer to HTTP: the first failure was a passing one.
-		discard(resp)
-		req.URL.Scheme = "https"
-		return t.send(req, vetPage)
+	p.noTLS = errors.As(f.err, new(tls.RecordHeaderError))
+	resp, err = p.ask(ctx, "http", patience)
+	if err == nil && resp.StatusCode == http.StatusBadRequest && !p.noTLS {
+		discard(resp) // an HTTPS server's answer to HTTP
+		return nil, f
 	}
 	return resp, err
+}
+
+func (p *pinger) ask(ctx context.Context, scheme string, patience time.Duration) (*http.Response, error) {
+	p.scheme = scheme
+	req, err := pingRequest(ctx, scheme, p.host)
+	if err != nil {
+		return nil, err
+	}
+	return p.t.follow(req, vetPing, patience)
+}
+
+const pingPath = "/v2/"
+
+func pingRequest(ctx context.Context, scheme, host string) (*http.Request, error) {
+	return http.NewRequestWithContext(AsDocument(ctx), http.MethodGet, scheme+"://"+host+pingPath, nil)
+}
+
+// vetPing rejects a firewall's refusal of the whole host, which says nothing of any image.
+func vetPing(resp *http.Response, body []byte) *Fault {
+	if resp.StatusCode == http.StatusForbidden && !json.Valid(body) {
+		f := faultf("%s answered 403 Forbidden before any image was named", resp.Request.URL.Host)
+		f.Advice = obstacleAdvice
+		return f
+	}
+	return vetPage(resp, body)
 }
 
 // challenge is a parsed WWW-Authenticate header.
@@ -99,6 +127,7 @@ type challenge struct {
 	scheme  string // bearer or basic
 	realm   string
 	service string
+	scope   string
 }
 
 var challengeParameter = regexp.MustCompile(`(\w+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*))`)
@@ -125,6 +154,8 @@ func parseChallenge(resp *http.Response) challenge {
 				c.realm = m[2] + m[3]
 			case key == "service":
 				c.service = m[2] + m[3]
+			case key == "scope":
+				c.scope = m[2] + m[3]
 			}
 		}
 		break

@@ -9,12 +9,16 @@ import (
 	"path"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/docker/cli/cli/config/configfile"
 	"github.com/docker/cli/cli/config/types"
 
 	"github.com/archcheck/archcheck/internal/memo"
 )
+
+// helperPatience is how long a credential helper may take, prompts included.
+const helperPatience = 30 * time.Second
 
 // credential is a way to log in. The zero value is a stranger.
 type credential struct {
@@ -37,6 +41,8 @@ type login struct {
 // keychain finds credentials in the Docker, Podman and Helm configs. It reads
 // all of them, where go-containerregistry's stops at the first that exists.
 type keychain struct {
+	patience time.Duration
+
 	load   sync.Once
 	files  []*configfile.ConfigFile
 	broken string
@@ -109,6 +115,8 @@ func (k *keychain) lookup(ctx context.Context, host, repository string) login {
 		select {
 		case l := <-found:
 			return l, nil
+		case <-time.After(k.patience):
+			return login{source: "the credential helper did not answer"}, nil
 		case <-ctx.Done():
 			return login{}, context.Cause(ctx)
 		}

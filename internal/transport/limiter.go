@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -14,14 +15,22 @@ type limiter struct {
 	ceiling float64
 	bound   float64
 	busy    int
-	waiting list.List // of chan struct{}, oldest first
+	waiting list.List // of chan struct{}, next first
 	// wave counts the cuts. Requests sent before a cut do not cause another.
 	wave int
 	// streak counts the cuts since the last success.
 	streak int
 	cut    time.Time
 	resume time.Time
+	// fulfilled counts the 2xx answers.
+	fulfilled atomic.Int64
 }
+
+type urgentKey struct{}
+
+// urgent marks a request that goes to the head of the queue, where its fresh
+// token will not expire.
+func urgent(ctx context.Context) context.Context { return context.WithValue(ctx, urgentKey{}, true) }
 
 func newLimiter(n int) *limiter { return &limiter{ceiling: float64(n), bound: float64(n)} }
 
@@ -31,6 +40,9 @@ func (l *limiter) acquire(ctx context.Context) (wave int, err error) {
 	turn := make(chan struct{})
 	l.mu.Lock()
 	place := l.waiting.PushBack(turn)
+	if ctx.Value(urgentKey{}) != nil {
+		l.waiting.MoveToFront(place)
+	}
 	l.admit()
 	l.mu.Unlock()
 	select {
@@ -89,11 +101,31 @@ func (l *limiter) throttle(wave int, calm time.Duration) (streak int) {
 			l.streak = 0
 		}
 		l.cut = time.Now()
-		l.wave++
 		l.streak++
-		l.bound = max(1, min(l.bound, float64(l.busy))/2)
+		l.halve()
 	}
 	return l.streak
+}
+
+// current returns the wave to give to [limiter.narrow].
+func (l *limiter) current() (wave int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.wave
+}
+
+// narrow cuts the bound for another reason than a 429.
+func (l *limiter) narrow(wave int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if wave == l.wave {
+		l.halve()
+	}
+}
+
+func (l *limiter) halve() {
+	l.wave++
+	l.bound = max(1, min(l.bound, float64(l.busy))/2)
 }
 
 // pause holds back every request to the host for d.

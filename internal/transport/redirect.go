@@ -50,9 +50,16 @@ func (t *Transport) follow(first *http.Request, vet vetting, patience time.Durat
 // registry is asked for a token of its own. Blob storage has no say on who may
 // pull: its signed URL has expired, and the next attempt gets a new one.
 func (t *Transport) refusedElsewhere(first, req *http.Request, resp *http.Response) (*http.Response, error) {
+	if first.URL.Path == pingPath && first.Header.Get("Authorization") == "" {
+		return answer(http.StatusOK, "{}"), nil // the host itself asks for no login
+	}
 	_, isAPI := parseRoute(req.URL)
 	if isAPI && parseChallenge(resp).realm != "" && first.Context().Value(forwardedKey{}) == nil {
-		return t.registry(req.WithContext(forwarded(req.Context())), false)
+		resp, err := t.registry(req.WithContext(forwarded(req.Context())), false)
+		if err == nil {
+			resp.Header.Del("WWW-Authenticate") // it is not the first host's challenge
+		}
+		return resp, err
 	}
 	return nil, faultf("%s redirected to %s, which answered %s", first.URL.Host, req.URL.Host, statusText(resp.StatusCode))
 }
@@ -78,7 +85,7 @@ func redirected(req *http.Request, resp *http.Response) (*http.Request, error) {
 			final("Use the address of the registry that it redirects to.")
 	}
 	next := req.Clone(req.Context())
-	next.URL, next.Host = to, ""
+	next.URL, next.Host, next.Response = to, "", resp
 	if !same {
 		next.Header.Del("Authorization")
 	}

@@ -58,7 +58,7 @@ func (r route) scope(req *http.Request) string {
 
 // registry serves one request of the distribution API.
 func (t *Transport) registry(req *http.Request, user bool) (*http.Response, error) {
-	if req.URL.Path == "/v2/" {
+	if req.URL.Path == pingPath {
 		return answer(http.StatusOK, "{}"), nil // a library's own ping
 	}
 	h := t.host(apiHost(req.URL.Host))
@@ -77,7 +77,7 @@ func (t *Transport) registry(req *http.Request, user bool) (*http.Response, erro
 		return nil, err
 	}
 	if r.kind != "blobs" {
-		ctx = asDocument(ctx)
+		ctx = AsDocument(ctx)
 	}
 	req = req.Clone(ctx)
 	req.URL.Scheme, req.URL.Host, req.Host = scheme, h.name, ""
@@ -127,8 +127,11 @@ func (t *Transport) asUser(req *http.Request, h *host, r route) (*http.Response,
 // vetPage rejects a web page that stands in for a refusal or a 404, as proxies
 // and firewalls send. A page with a challenge is a front end's real refusal.
 func vetPage(resp *http.Response, body []byte) *Fault {
-	if resp.StatusCode/100 != 4 || resp.StatusCode == http.StatusBadRequest || resp.StatusCode == http.StatusMethodNotAllowed ||
-		parseChallenge(resp).scheme != "" || !isPage(resp, body) {
+	switch resp.StatusCode {
+	case http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusRequestHeaderFieldsTooLarge:
+		return nil // these are no verdicts, and another form of the request may do
+	}
+	if resp.StatusCode/100 != 4 || parseChallenge(resp).scheme != "" || !isPage(resp, body) {
 		return nil
 	}
 	return pageFault(resp)
@@ -141,7 +144,7 @@ func isPage(resp *http.Response, body []byte) bool {
 
 func pageFault(resp *http.Response) *Fault {
 	f := faultf("%s answered with a web page (%s), not as a registry does", resp.Request.URL.Host, statusText(resp.StatusCode))
-	f.Advice = "Check whether a proxy, a firewall or a sign-in portal is in the way."
+	f.Advice = obstacleAdvice
 	return f
 }
 

@@ -11,8 +11,9 @@ import (
 
 const (
 	attempts = 7
-	// throttledAttempts is higher because the first 429s only find the host's pace.
-	throttledAttempts = 12
+	// longAttempts is for 429s and withdrawn tokens, where the first attempts only
+	// find the host's pace.
+	longAttempts = 12
 	// longestWait is the longest Retry-After that is worth waiting for.
 	longestWait = 2 * time.Minute
 	// calmSpell is how long without a 429 ends a run of them.
@@ -31,30 +32,42 @@ type vetting func(resp *http.Response, body []byte) *Fault
 // send makes the request until it gets an answer. A long download that is cut
 // later is the caller's to resume.
 func (t *Transport) send(req *http.Request, vet vetting) (*http.Response, error) {
-	ctx := req.Context()
+	return t.retry(req.Context(), replayable(req), func(_ context.Context, patience time.Duration) (*http.Response, error) {
+		return t.follow(req, vet, patience)
+	})
+}
+
+// retry makes an attempt and, if again is set, more for as long as they end in
+// faults that may pass.
+func (t *Transport) retry(ctx context.Context, again bool, attempt func(context.Context, time.Duration) (*http.Response, error)) (*http.Response, error) {
 	var faults, throttles, stalls int
-	for {
-		resp, err := t.follow(req, vet, t.paced(patience[stalls]))
+	var progress int64
+	for made := 1; ; made++ {
+		resp, err := attempt(ctx, t.paced(patience[stalls]))
 		var f *Fault
 		if !errors.As(err, &f) {
 			return resp, err
 		}
-		if f.throttled {
-			throttles++
-		} else {
+		switch {
+		case !f.throttled:
 			faults++
+		case f.progress > progress:
+			// While the host serves others, this request's turn will come.
+			throttles, progress = 1, f.progress
+		default:
+			throttles++
 		}
 		if errors.Is(f.err, errStalled) {
 			stalls++
 		}
-		if f.permanent || !replayable(req) {
+		if f.permanent || !again {
 			return nil, f
 		}
-		if faults == attempts || throttles == throttledAttempts || stalls == len(patience) {
-			f.Cause += fmt.Sprintf(", after %d attempts", faults+throttles)
+		if faults == attempts || throttles == longAttempts || stalls == len(patience) {
+			f.Cause += fmt.Sprintf(", after %d attempts", made)
 			return nil, f
 		}
-		if err := sleep(ctx, t.backoff(faults+throttles)); err != nil {
+		if err := sleep(ctx, t.backoff(made)); err != nil {
 			return nil, fmt.Errorf("%w; before that, %w", err, f)
 		}
 	}
@@ -85,8 +98,9 @@ func (t *Transport) slowDown(ctx context.Context, l *limiter, wave int, f *Fault
 	if !f.throttled {
 		return
 	}
+	f.progress = l.fulfilled.Load()
 	switch streak := l.throttle(wave, t.paced(calmSpell)); {
-	case streak >= throttledAttempts:
+	case streak >= longAttempts:
 		// The host serves nothing at any pace: each queued request gets one try.
 		f.permanent = true
 	case streak > 1:

@@ -1,9 +1,10 @@
 package transport
 
 import (
+	"context"
 	"encoding/base64"
+	"errors"
 	"net/http"
-	"sync"
 	"sync/atomic"
 
 	"github.com/archcheck/archcheck/internal/memo"
@@ -15,29 +16,19 @@ type session struct {
 	host       *host
 	credential credential
 
-	tokens memo.Map[tokenKey, *token]
-	latest sync.Map // by scope, the generation of its newest token
-
-	mu    sync.Mutex
-	batch *batch
-	// sharing is what is known of tokens for several scopes.
-	sharing atomic.Int32
-	// trial bounds the requests that are wasted in finding that out.
-	trial chan struct{}
-	// revoking is set once a token has stopped working before its time.
+	tokens  memo.Map[string, *token] // by scope
+	batcher *batcher
+	// login holds the one test of the credentials, and rejected that they failed it.
+	login    memo.Map[struct{}, *token]
+	rejected atomic.Bool
+	// revoking is set once a token that had worked has been refused.
 	revoking atomic.Bool
 }
-
-const (
-	sharingUntried = iota
-	sharingWorks
-	sharingFails // the registry grants only the first scope
-)
 
 func (t *Transport) session(h *host, c credential) *session {
 	s, ok := h.sessions.Load(c)
 	if !ok {
-		s, _ = h.sessions.LoadOrStore(c, &session{t: t, host: h, credential: c, trial: make(chan struct{}, batchSize)})
+		s, _ = h.sessions.LoadOrStore(c, &session{t: t, host: h, credential: c, batcher: newBatcher()})
 	}
 	return s.(*session)
 }
@@ -46,7 +37,11 @@ func (t *Transport) session(h *host, c credential) *session {
 func (s *session) do(req *http.Request, r route) (*http.Response, error) {
 	known := s.host.challenge.Load()
 	if known != nil && known.scheme == "bearer" && s.credential.registryToken == "" {
-		return s.withToken(req, r, *known)
+		resp, err := s.withToken(req, r, *known)
+		if status, ok := errors.AsType[tokenRefusal](err); ok {
+			return answer(int(status), `{"errors":[{"code":"DENIED","message":"the token service refused access"}]}`), nil
+		}
+		return resp, err
 	}
 	resp, err := s.t.send(authorized(req, s.header(known)), r.vet)
 	if err != nil {
@@ -55,7 +50,7 @@ func (s *session) do(req *http.Request, r route) (*http.Response, error) {
 	// Some registries answer the ping freely and challenge only for content.
 	if c := parseChallenge(resp); c.scheme != "" && (known == nil || known.scheme == "basic" && c.scheme == "bearer") && replayable(req) {
 		discard(resp)
-		s.host.challenge.Store(&c)
+		s.host.learn(c)
 		return s.do(req, r)
 	}
 	return resp, nil
@@ -83,67 +78,90 @@ func authorized(req *http.Request, header string) *http.Request {
 	return req
 }
 
-// withToken sends req with a token for its scope. A refusal counts only once a
-// fresh token of the request's own has been refused too.
+// withToken sends req with a token for its scope. A refusal counts only when
+// two tokens that should have worked have met it.
 func (s *session) withToken(req *http.Request, r route, c challenge) (*http.Response, error) {
 	ctx, scope := req.Context(), r.scope(req)
-	tok, err := s.token(ctx, c, scope, nil)
-	if err == nil && tok.borrowed && s.sharing.Load() == sharingUntried {
-		s.trial <- struct{}{}
-		if s.sharing.Load() == sharingUntried {
-			defer func() { <-s.trial }()
-		} else {
-			<-s.trial
+	tok, err := s.token(ctx, c, scope)
+	if err == nil && tok.borrowed && !tok.worked.Load() {
+		if s.batcher.scout(ctx) {
+			defer s.batcher.report()
+		} else if s.batcher.useless.Load() {
+			tok, err = s.renew(ctx, c, scope, tok)
 		}
 	}
-	if err == nil && tok.borrowed && s.sharing.Load() == sharingFails {
-		tok, err = s.token(ctx, c, scope, tok)
+	if err != nil {
+		return nil, err
 	}
-	borrowedFirst, refusals := err == nil && tok.borrowed, 0
-	for round := 1; err == nil; round++ {
-		resp := tok.refusal()
-		if resp == nil {
-			if resp, err = s.t.send(authorized(req, "Bearer "+tok.value), r.vet); err != nil {
-				break
+	first, refusals := tok, 0
+	for round := 1; ; round++ {
+		wave := s.host.limiter.current()
+		resp, err := s.t.send(authorized(req, "Bearer "+tok.value), r.vet)
+		if err != nil {
+			return nil, err
+		}
+		if resp.StatusCode/100 == 2 {
+			if tok.worked.Store(true); first.unproven() {
+				s.batcher.useless.Store(true)
 			}
-		}
-		// A borrowed token can also be answered 404, by registries that hide what it does not grant.
-		doubtful := tok.borrowed && resp.StatusCode == http.StatusNotFound && s.sharing.Load() != sharingWorks
-		if !isRefusal(resp) && !doubtful {
-			s.accepted(tok, borrowedFirst, resp)
 			return resp, nil
 		}
-		if tok.worked.Load() && !tok.expired() && resp.StatusCode == http.StatusUnauthorized {
-			s.revoking.Store(true)
-		}
-		if !tok.borrowed && !tok.expired() && !tok.worked.Load() {
-			refusals++
-		}
-		settled := refusals >= 2 && !s.revoking.Load() || !tok.borrowed && resp.StatusCode == http.StatusForbidden
-		if settled || round == attempts || tok.rejected {
+		// Registries answer a token that lacks the scope, or is too long, in many ways.
+		if !isRefusal(resp) && !tok.unproven() {
 			return resp, nil
 		}
+		if !isRead(req) && resp.StatusCode == http.StatusForbidden {
+			return resp, nil // a quota or an immutable tag, which no token mends
+		}
+		if s.blameless(ctx, req, tok) {
+			if refusals++; refusals == 2 {
+				return resp, nil
+			}
+		} else if round > 2 {
+			// Even new tokens die here, and fewer requests will come between.
+			s.host.limiter.narrow(wave)
+		}
+		discard(resp)
 		if next := parseChallenge(resp); next.realm != "" {
 			c = next
 		}
-		discard(resp)
-		stale := tok
-		if tok, err = s.token(ctx, c, scope, stale); err == nil && !replayable(req) && stale.status == 0 {
+		if round == longAttempts {
+			return nil, faultf("%s withdrew %d tokens in a row before they could be used", s.host.name, round)
+		}
+		if round == 1 {
+			tok, err = s.renew(ctx, c, scope, tok)
+		} else {
+			tok, err = s.obtain(ctx, c, scope, false) // for this request alone
+		}
+		if err != nil {
+			return nil, err
+		}
+		if !replayable(req) {
 			return nil, faultf("%s turned a token down during an upload", s.host.name)
 		}
+		req = req.WithContext(urgent(ctx))
 	}
-	return nil, err
 }
 
-// accepted records what a token that was not refused shows about the registry.
-func (s *session) accepted(tok *token, borrowedFirst bool, resp *http.Response) {
-	if resp.StatusCode/100 != 2 {
-		return
+// blameless reports whether the refusal of req was not the fault of its token.
+func (s *session) blameless(ctx context.Context, req *http.Request, tok *token) bool {
+	switch {
+	case tok.expired():
+		return false
+	case tok.worked.Load():
+		s.revoking.Store(true)
+		return false
+	case tok.shared:
+		return false
+	case !s.revoking.Load():
+		return true
 	}
-	tok.worked.Store(true)
-	if tok.borrowed {
-		s.sharing.Store(sharingWorks)
-	} else if borrowedFirst {
-		s.sharing.CompareAndSwap(sharingUntried, sharingFails)
+	// Where tokens die early, ask whether this one is still alive.
+	ping, err := pingRequest(urgent(ctx), req.URL.Scheme, s.host.name)
+	if err != nil {
+		return false
 	}
+	resp, err := s.t.send(authorized(ping, "Bearer "+tok.value), nil)
+	defer discard(resp)
+	return err == nil && !isRefusal(resp)
 }

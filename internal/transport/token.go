@@ -7,145 +7,94 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 )
 
-const (
-	// batchSize keeps a token's URL, and the token itself, within servers' header limits.
-	batchSize = 20
-	// batchWindow is how long the first scope waits for company.
-	batchWindow = 2 * time.Millisecond
+const formType = "application/x-www-form-urlencoded"
 
-	formType = "application/x-www-form-urlencoded"
-)
-
-// token is the token service's answer for one scope.
+// token is what the token service gave for one scope.
 type token struct {
 	value   string
 	expires time.Time
-	// status is 401 or 403 if the service refused.
-	status int
-	// rejected says that it refuses these credentials for any scope.
-	rejected bool
-	// borrowed marks a token in whose request another scope came first.
-	borrowed   bool
-	generation int
-	worked     atomic.Bool
+	// shared marks a token that was asked for along with other scopes, and
+	// borrowed one in whose request another scope came first.
+	shared, borrowed bool
+	// worked is set once the registry has honoured it for this scope.
+	worked atomic.Bool
 }
 
-type tokenKey struct {
-	scope      string
-	generation int
-}
+func (t *token) expired() bool { return time.Now().After(t.expires) }
 
-func (t *token) expired() bool { return t.status == 0 && time.Now().After(t.expires) }
+// unproven reports whether the token may not grant its scope at all.
+func (t *token) unproven() bool { return t.shared && !t.worked.Load() }
 
-func (t *token) refusal() *http.Response {
-	if t.status == 0 {
-		return nil
-	}
-	return answer(t.status, `{"errors":[{"code":"DENIED","message":"the token service refused access"}]}`)
-}
+// tokenRefusal is the token service's 401 or 403.
+type tokenRefusal int
 
-// token returns the newest token for scope that is not stale. Only a scope's
-// first token is shared with other scopes.
-func (s *session) token(ctx context.Context, c challenge, scope string, stale *token) (*token, error) {
-	key := tokenKey{scope: scope}
-	if latest, ok := s.latest.Load(scope); ok {
-		key.generation = latest.(int)
-	}
-	if stale != nil {
-		key.generation = max(key.generation, stale.generation+1)
-	}
-	tok, err := s.tokens.Do(ctx, key, func() (*token, error) {
-		tok, err := s.obtain(ctx, c, key)
-		if err == nil {
-			tok.generation = key.generation
-			s.latest.Store(scope, key.generation)
-		}
-		return tok, err
+const unauthorized = tokenRefusal(http.StatusUnauthorized)
+
+func (r tokenRefusal) Error() string { return "the token service answered " + statusText(int(r)) }
+
+// token returns the current token for scope, which it may share with others.
+func (s *session) token(ctx context.Context, c challenge, scope string) (*token, error) {
+	s.tokens.Forget(scope, (*token).expired)
+	return s.tokens.Do(ctx, scope, func() (*token, error) {
+		return s.obtain(ctx, c, scope, isPull(scope) && !s.batcher.useless.Load())
 	})
-	if err == nil && stale == nil && (tok.expired() || tok.status != 0 && !tok.rejected && key.generation > 0) {
-		return s.token(ctx, c, scope, tok)
+}
+
+// renew returns a token for scope in place of stale.
+func (s *session) renew(ctx context.Context, c challenge, scope string, stale *token) (*token, error) {
+	s.tokens.Forget(scope, func(t *token) bool { return t == stale })
+	return s.tokens.Do(ctx, scope, func() (*token, error) { return s.obtain(ctx, c, scope, false) })
+}
+
+func isPull(scope string) bool {
+	return strings.HasSuffix(scope, ":pull") && !strings.Contains(scope, " ")
+}
+
+// obtain gets a new token, if share is set in a batch with other scopes.
+func (s *session) obtain(ctx context.Context, c challenge, scope string, share bool) (tok *token, err error) {
+	// A front end can know the repository by another name than its path.
+	if c.scope != "" && isPull(scope) && !slices.Contains(strings.Fields(c.scope), scope) {
+		scope = c.scope + " " + scope
+	}
+	fetch := func(scopes string) (*token, error) {
+		if s.rejected.Load() {
+			return nil, unauthorized
+		}
+		return s.fetch(ctx, c, scopes)
+	}
+	var shared bool
+	if share {
+		tok, shared, err = s.batcher.join(ctx, scope, fetch)
+	} else {
+		tok, err = fetch(scope)
+	}
+	// One scope can spoil a batch for all.
+	if f, ok := errors.AsType[*Fault](err); err != nil && shared && (!ok || !f.throttled) && !s.rejects(ctx, c, err) {
+		tok, err = fetch(scope)
+	}
+	if errors.Is(err, unauthorized) && !s.rejects(ctx, c, err) {
+		tok, err = fetch(scope) // a 401 counts the second time
 	}
 	return tok, err
 }
 
-func (s *session) obtain(ctx context.Context, c challenge, key tokenKey) (*token, error) {
-	if _, rejected := s.latest.Load(rejectedScope); rejected {
-		return &token{status: http.StatusUnauthorized, rejected: true}, nil
+// rejects reports whether err came of credentials that are bad in themselves. It
+// asks as docker login does: trying them on every repository could lock the account.
+func (s *session) rejects(ctx context.Context, c challenge, err error) bool {
+	if s.credential != (credential{}) && errors.Is(err, unauthorized) && !s.rejected.Load() {
+		_, _ = s.login.Do(ctx, struct{}{}, func() (*token, error) {
+			tok, err := s.fetch(ctx, c, "")
+			s.rejected.Store(errors.Is(err, unauthorized))
+			return tok, err
+		})
 	}
-	if key.generation > 0 || !strings.HasSuffix(key.scope, ":pull") || strings.Contains(key.scope, " ") || s.sharing.Load() == sharingFails {
-		return s.fetch(ctx, c, key.scope)
-	}
-	b, place := s.share(ctx, c, key.scope)
-	switch {
-	case b.err == nil && b.token.status == 0:
-		return &token{value: b.token.value, expires: b.token.expires, borrowed: place > 0}, nil
-	case len(b.scopes) == 1:
-		return b.token, b.err
-	case b.err == nil && s.rejects(ctx, c):
-		return &token{status: http.StatusUnauthorized, rejected: true}, nil
-	}
-	// One scope can spoil a batch for all.
-	return s.fetch(ctx, c, key.scope)
-}
-
-// rejectedScope is the key under which rejected credentials are noted.
-const rejectedScope = ""
-
-// rejects asks once, as docker login does, whether the credentials are bad in
-// themselves. Trying them on every repository could lock the account.
-func (s *session) rejects(ctx context.Context, c challenge) bool {
-	if s.credential == (credential{}) {
-		return false
-	}
-	tok, err := s.tokens.Do(ctx, tokenKey{scope: rejectedScope}, func() (*token, error) { return s.fetch(ctx, c, "") })
-	if err != nil || tok.status != http.StatusUnauthorized {
-		return false
-	}
-	s.latest.Store(rejectedScope, 0)
-	return true
-}
-
-// batch is one token request for the scopes that were wanted at the same moment.
-type batch struct {
-	scopes     []string
-	full, done chan struct{}
-	token      *token
-	err        error
-}
-
-// share adds scope to a batch and waits for its answer. Whoever opens a batch sends it.
-func (s *session) share(ctx context.Context, c challenge, scope string) (b *batch, place int) {
-	s.mu.Lock()
-	if s.batch == nil {
-		s.batch = &batch{full: make(chan struct{}), done: make(chan struct{})}
-	}
-	b, place = s.batch, len(s.batch.scopes)
-	if b.scopes = append(b.scopes, scope); len(b.scopes) == batchSize {
-		s.batch = nil
-		close(b.full)
-	}
-	s.mu.Unlock()
-	if place > 0 {
-		<-b.done
-		return b, place
-	}
-	select {
-	case <-b.full:
-	case <-time.After(batchWindow):
-	}
-	s.mu.Lock()
-	if s.batch == b {
-		s.batch = nil
-	}
-	s.mu.Unlock()
-	b.token, b.err = s.fetch(ctx, c, strings.Join(b.scopes, " "))
-	close(b.done)
-	return b, 0
+	return s.rejected.Load()
 }
 
 type tokenBody struct {
@@ -156,7 +105,7 @@ type tokenBody struct {
 
 // fetch asks the token service for the space-separated scopes.
 func (s *session) fetch(ctx context.Context, c challenge, scopes string) (*token, error) {
-	req, err := s.tokenRequest(asDocument(ctx), c, scopes)
+	req, err := s.tokenRequest(AsDocument(ctx), c, scopes)
 	if err != nil {
 		return nil, err
 	}
@@ -165,7 +114,7 @@ func (s *session) fetch(ctx context.Context, c challenge, scopes string) (*token
 		if resp.StatusCode != http.StatusOK {
 			return vetPage(resp, data)
 		}
-		if json.Unmarshal(data, &body) != nil || body.Token+body.AccessToken == "" {
+		if body = (tokenBody{}); json.Unmarshal(data, &body) != nil || body.Token+body.AccessToken == "" {
 			return faultf("%s sent no token", req.URL.Host)
 		}
 		return nil
@@ -173,13 +122,14 @@ func (s *session) fetch(ctx context.Context, c challenge, scopes string) (*token
 	if err == nil {
 		defer discard(resp)
 		if resp.StatusCode == http.StatusOK {
-			// The specification's default and minimum are both a minute.
-			seconds, _ := body.ExpiresIn.Float64()
-			life := time.Duration(min(max(seconds, 60), 86400)) * time.Second
-			return &token{value: cmp.Or(body.Token, body.AccessToken), expires: time.Now().Add(life - 10*time.Second)}, nil
+			life := time.Minute // the specification's default
+			if seconds, _ := body.ExpiresIn.Float64(); seconds > 0 {
+				life = time.Duration(min(seconds, 86400) * float64(time.Second))
+			}
+			return &token{value: cmp.Or(body.Token, body.AccessToken), expires: time.Now().Add(life * 9 / 10)}, nil
 		}
 		if isRefusal(resp) {
-			return &token{status: resp.StatusCode}, nil
+			return nil, tokenRefusal(resp.StatusCode)
 		}
 		err = faultf("%s answered %s", req.URL.Host, statusText(resp.StatusCode))
 	}

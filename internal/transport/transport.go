@@ -67,12 +67,13 @@ func New(opts Options) (*Transport, error) {
 			return nil, fmt.Errorf("%s: no PEM certificate in the CA file", opts.CAFile)
 		}
 	}
-	return &Transport{opts: opts, base: &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
-		TLSClientConfig:     config,
-		TLSHandshakeTimeout: 30 * time.Second,
-		ForceAttemptHTTP2:   true,
+	return &Transport{opts: opts, keychain: keychain{patience: time.Duration(float64(helperPatience) * opts.Pace)}, base: &http.Transport{
+		Proxy:                  http.ProxyFromEnvironment,
+		OnProxyConnectResponse: vetTunnel,
+		DialContext:            (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
+		TLSClientConfig:        config,
+		TLSHandshakeTimeout:    30 * time.Second,
+		ForceAttemptHTTP2:      true,
 		// Without pings, retries would queue on a dead HTTP/2 connection.
 		HTTP2:               &http.HTTP2Config{SendPingTimeout: 8 * time.Second, PingTimeout: 8 * time.Second},
 		MaxIdleConnsPerHost: opts.Concurrency,
@@ -122,7 +123,7 @@ func (t *Transport) paced(d time.Duration) time.Duration {
 	return time.Duration(float64(d) * t.opts.Pace)
 }
 
-// log omits headers and queries, which is where tokens and signatures travel.
+// log omits headers, queries and the paths of signed URLs, which is where secrets travel.
 func (t *Transport) log(req *http.Request, resp *http.Response, err error, took time.Duration) {
 	if t.opts.Log == nil {
 		return
@@ -131,10 +132,13 @@ func (t *Transport) log(req *http.Request, resp *http.Response, err error, took 
 	if err == nil {
 		outcome = fmt.Sprint(resp.StatusCode)
 	}
+	path := req.URL.EscapedPath()
+	if _, isAPI := parseRoute(req.URL); req.Response != nil && !isAPI && path != pingPath {
+		path = "/..."
+	}
 	t.logMu.Lock()
 	defer t.logMu.Unlock()
-	_, _ = fmt.Fprintf(t.opts.Log, "%s %s://%s%s %s %s\n", req.Method, req.URL.Scheme, req.URL.Host,
-		req.URL.EscapedPath(), outcome, took.Round(time.Millisecond))
+	_, _ = fmt.Fprintf(t.opts.Log, "%s %s://%s%s %s %s\n", req.Method, req.URL.Scheme, req.URL.Host, path, outcome, took.Round(time.Millisecond))
 }
 
 // answer makes a response that no server sent.

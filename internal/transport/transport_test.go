@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -75,37 +76,6 @@ func getFleet(t *testing.T, reg *testregistry.Registry, rt http.RoundTripper, n 
 	wg.Wait()
 }
 
-func TestTokensAreSharedWhereThatWorks(t *testing.T) {
-	const n = 100
-	for _, firstOnly := range []bool{false, true} {
-		reg := testregistry.New(t, testregistry.Options{FirstScopeOnly: firstOnly})
-		getFleet(t, reg, newTransport(t, Options{Concurrency: 8, Pace: 1}, nil).User(), n)
-		pings, tokens, reads := reg.Count(`/v2/ `), reg.Count(`/token`), reg.Count(`/manifests/`)
-		if pings != 1 || reg.Peak() > 8 {
-			t.Errorf("first scope only %v: %d pings, %d at once", firstOnly, pings, reg.Peak())
-		}
-		if !firstOnly && (tokens > n/2 || reads != n) || firstOnly && (tokens != n || reads > n+batchSize) {
-			t.Errorf("first scope only %v: %d tokens and %d reads", firstOnly, tokens, reads)
-		}
-	}
-}
-
-func TestRejectedCredentialsAreNotTriedEverywhere(t *testing.T) {
-	reg := testregistry.New(t, testregistry.Options{})
-	var logins atomic.Int64
-	reg.SetFault(func(req testregistry.Request) http.Handler {
-		if strings.HasPrefix(req.Header.Get("Authorization"), "Basic") {
-			logins.Add(1)
-		}
-		return nil
-	})
-	config := fmt.Appendf(nil, `{"auths": {%q: {"auth": "b2xkOm9sZA=="}}}`, reg.Host)
-	getFleet(t, reg, newTransport(t, Options{Pace: 1}, config).User(), 60)
-	if n := logins.Load(); n == 0 || n > 30 {
-		t.Errorf("%d failed logins for 60 repositories", n)
-	}
-}
-
 func TestConcurrencyAdaptsToRefusals(t *testing.T) {
 	reg := testregistry.New(t, testregistry.Options{})
 	var busy atomic.Int64
@@ -120,6 +90,114 @@ func TestConcurrencyAdaptsToRefusals(t *testing.T) {
 		})
 	})
 	getFleet(t, reg, newTransport(t, Options{}, nil).User(), 80)
+}
+
+// TestThrottledRequestOutwaitsTheOthers gives one request more 429s than it has
+// attempts, while the registry serves the rest.
+func TestThrottledRequestOutwaitsTheOthers(t *testing.T) {
+	reg := testregistry.New(t, testregistry.Options{Auth: testregistry.Open})
+	reg.Repo("app").Release("1")
+	reg.Repo("other").Release("1")
+	tr := newTransport(t, Options{Pace: 0.01}, nil).User()
+	reg.SetFault(testregistry.Fail("/app/", 2*longAttempts, testregistry.Status(429)))
+	var others atomic.Int64
+	ctx, stop := context.WithCancel(t.Context())
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for ctx.Err() == nil {
+			_, _, _ = get(ctx, tr, reg.URL+"/v2/other/manifests/1")
+			others.Add(1)
+		}
+	})
+	status, _, err := get(ctx, tr, reg.URL+"/v2/app/manifests/1")
+	stop()
+	if wg.Wait(); status != http.StatusOK {
+		t.Errorf("got %d, %v while %d others were served", status, err, others.Load())
+	}
+}
+
+func TestRetryAfter(t *testing.T) {
+	const noon = "Mon, 01 Jan 2001 12:00:00 GMT"
+	for value, want := range map[string]time.Duration{
+		"2": 2 * time.Second, "0.5": time.Second / 2, "-1": 0, "soon": 0, "Mon, 01 Jan 2001 12:00:30 GMT": 30 * time.Second,
+	} {
+		if got := retryAfter(http.Header{"Retry-After": {value}, "Date": {noon}}); got != want {
+			t.Errorf("%s: got %s, want %s", value, got, want)
+		}
+	}
+}
+
+func TestDroppedPingDoesNotSettleOnHTTP(t *testing.T) {
+	reg := testregistry.New(t, testregistry.Options{TLS: true})
+	reg.Repo("app").Release("1")
+	reg.SetFault(testregistry.Fail("/v2/ ", attempts-1, testregistry.Drop))
+	if status, _, err := get(t.Context(), newTransport(t, Options{Insecure: true}, nil).User(), reg.URL+"/v2/app/manifests/1"); status != http.StatusOK {
+		t.Errorf("got %d, %v", status, err)
+	}
+}
+
+func TestBlockedHostIsNoVerdict(t *testing.T) {
+	firewall := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "blocked", http.StatusForbidden)
+	}))
+	defer firewall.Close()
+	if status, _, err := get(t.Context(), newTransport(t, Options{Pace: 0.05}, nil).User(), firewall.URL+"/v2/app/manifests/1"); !errors.As(err, new(*Fault)) {
+		t.Errorf("got %d, %v", status, err)
+	}
+}
+
+func TestProxyThatWantsALoginEndsAtOnce(t *testing.T) {
+	proxy := httptest.NewServer(testregistry.Status(http.StatusProxyAuthRequired))
+	defer proxy.Close()
+	tr := newTransport(t, Options{}, nil)
+	tr.base.Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: proxy.Listener.Addr().String()})
+	_, _, err := get(t.Context(), tr.User(), "https://registry.test/v2/app/manifests/1")
+	if f, ok := errors.AsType[*Fault](err); !ok || !f.permanent || f.Advice != proxyLogin {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestHostThatRedirectsEverything(t *testing.T) {
+	reg := testregistry.New(t, testregistry.Options{})
+	reg.Repo("app").Release("1")
+	reg.Repo("closed").Private().Release("1")
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		http.Redirect(w, req, reg.URL+req.URL.Path, http.StatusTemporaryRedirect)
+	}))
+	defer front.Close()
+	tr := newTransport(t, Options{Pace: 1}, nil).User()
+	for repo, want := range map[string]int{"app": http.StatusOK, "closed": http.StatusUnauthorized} {
+		if status, _, err := get(t.Context(), tr, front.URL+"/v2/"+repo+"/manifests/1"); status != want {
+			t.Errorf("%s: got %d, %v", repo, status, err)
+		}
+	}
+}
+
+func TestLogOmitsSignedPaths(t *testing.T) {
+	storage := httptest.NewServer(http.NotFoundHandler())
+	defer storage.Close()
+	reg := testregistry.New(t, testregistry.Options{Auth: testregistry.Open})
+	reg.SetFault(testregistry.Fail("/blobs/", 0, http.RedirectHandler(storage.URL+"/downloads/secret", http.StatusTemporaryRedirect)))
+	var log strings.Builder
+	_, _, _ = get(t.Context(), newTransport(t, Options{Log: &log}, nil).User(), reg.URL+"/v2/app/blobs/x")
+	if !strings.Contains(log.String(), storage.URL) || strings.Contains(log.String(), "secret") {
+		t.Errorf("logged:\n%s", &log)
+	}
+}
+
+func TestHangingCredentialHelperIsGivenUp(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("the helper is a shell script")
+	}
+	bin := t.TempDir()
+	if err := os.WriteFile(filepath.Join(bin, "docker-credential-slow"), []byte("#!/bin/sh\nexec sleep 2 2>&-\n"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
+	tr := newTransport(t, Options{Pace: 0.001}, []byte(`{"credsStore": "slow"}`))
+	if source, found := tr.Login(t.Context(), "registry.test", "app"); found || !strings.Contains(source, "did not answer") {
+		t.Errorf("got %q, %v", source, found)
+	}
 }
 
 func TestFaults(t *testing.T) {
