@@ -76,7 +76,7 @@ func networkFault(host string, err error) *Fault {
 	case errors.As(err, &tunnel):
 		f = faultf("the proxy answered %v when asked for %s", tunnel, host)
 		if f.Advice = proxyAdvice; tunnel == http.StatusProxyAuthRequired {
-			f.final(proxyLogin)
+			f = f.final(proxyLogin)
 		}
 	case errors.As(err, &certificate):
 		f = faultf("the TLS certificate of %s is not trusted: %v", host, certificate.Err).
@@ -107,7 +107,7 @@ func statusFault(host string, resp *http.Response) *Fault {
 			f.Cause, f.permanent = fmt.Sprintf("the pull quota at %s is used up (429)", host), true
 		}
 	case status == http.StatusProxyAuthRequired:
-		f.final(proxyLogin)
+		f = f.final(proxyLogin)
 	case status == http.StatusNotImplemented:
 		return nil
 	case status >= 500 || status == http.StatusRequestTimeout || status == 499:

@@ -49,7 +49,7 @@ func (r *resumer) resume() error {
 	_ = r.body.Close()
 	req := r.req.Clone(context.WithValue(r.req.Context(), resumingKey{}, true))
 	req.Header.Set("Range", fmt.Sprintf("bytes=%d-", r.offset))
-	resp, err := r.again(req)
+	resp, err := r.again(req) //nolint:bodyclose // it becomes r.body
 	if err != nil {
 		return err
 	}
