@@ -139,6 +139,10 @@ func TestChartRefusals(t *testing.T) {
 		"template loop":    {template(`{{ define "x" }}{{ template "x" . }}{{ end }}{{ template "x" . }}`), "is recursive"},
 		"tpl loop":         {chartFiles{"c/values.yaml": "a: '{{ tpl .Values.a . }}'", "c/templates/a.yaml": "{{ tpl .Values.a . }}"}, "c/templates/a.yaml:1: the template is recursive"},
 		"endless loop":     {template(`{{ range 99999999999 }}{{ end }}`), "c/templates/a.yaml:2: the templates loop"},
+		"printed circle":   {template(`{{ $d := dict }}{{ set $d "a" (list $d) }}`), "a value contains itself"},
+		"quoted circle":    {template(`{{ $_ := set $ "root" $ }}{{ $ | quote }}`), "a value contains itself"},
+		"copied circle":    {template(`{{ $_ := set .Values "a" .Values }}{{ $_ := deepCopy .Values }}`), "a value contains itself"},
+		"doubling map":     {template(`{{ $d := dict }}{{ range 60 }}{{ $d = dict "a" $d "b" $d }}{{ end }}{{ toJson $d }}`), "1000000 elements"},
 		"huge list":        {template(`{{ until 9999999999 }}`), "until makes more than the limit"},
 		"huge text":        {template(`{{ repeat 9999999999 "x" }}`), "repeat makes more than the limit"},
 		"huge output":      {template(`{{ $x := repeat 100000 "x" }}{{ range 100000 }}{{ $x }}{{ end }}`), "MiB of memory"},
@@ -157,6 +161,20 @@ func TestChartRefusals(t *testing.T) {
 				t.Errorf("got %v, want %s", err, test.want)
 			}
 		})
+	}
+}
+
+func TestChartGuardChangesNoOutput(t *testing.T) {
+	chartFiles{"c/templates/a.yaml": `POD {{ $_ := set $ "root" $ }}a/{{ .root.Chart.Name }}{{ .Values.none }}{{ quote .Values.none }}:{{ .Capabilities.KubeVersion }}`}.write(t)
+	wantLines(t, listed(findChart(t, "c", discover.Options{Chart: discover.ChartOptions{KubeVersion: "v1.30.0"}})), "a/c:v1.30.0")
+}
+
+func TestValuesFromAnEmptyStreamAreRefused(t *testing.T) {
+	chartFiles{"c/templates/a.yaml": "POD a/b:{{ .Values.tag | default 1 }}", "empty.yaml": ""}.write(t)
+	piped := discover.Options{Stdin: strings.NewReader("tag: 2"), Chart: discover.ChartOptions{Values: []string{"-", "empty.yaml", os.DevNull}}}
+	wantLines(t, listed(findChart(t, "c", piped)), "a/b:2")
+	if _, err := discover.Find(t.Context(), []string{"c"}, piped); err == nil || !strings.Contains(err.Error(), "<stdin>: it is empty") {
+		t.Errorf("a second reading gives %v", err)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -111,6 +112,10 @@ func (f *finder) valuesFiles(ctx context.Context, files []string) ([]chart.Value
 		default:
 			data, err = document.ReadFile(file)
 		}
+		if err == nil && len(data) == 0 && isStream(file) {
+			// Rendering the defaults instead would pass a release that was never checked.
+			err = fmt.Errorf("%s: it is empty: the command that feeds it failed, or it was read already, for another target or policy", name)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("values file: %w", err)
 		}
@@ -121,4 +126,10 @@ func (f *finder) valuesFiles(ctx context.Context, files []string) ([]chart.Value
 		all = append(all, values)
 	}
 	return all, nil
+}
+
+// isStream reports whether a values file can be read only once.
+func isStream(file string) bool {
+	info, err := os.Stat(file)
+	return file == "-" || err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0
 }

@@ -96,6 +96,9 @@ func (g *guard) instrument(file, text string) string {
 				}
 			}
 		})
+		if g.tracer == nil {
+			checkTraversals(s, tree.Root)
+		}
 	}
 	if g.tracer != nil {
 		g.tracer.instrument(file, s)
@@ -123,7 +126,9 @@ func (g *guard) funcs() template.FuncMap {
 	if g.tracer != nil {
 		funcs = g.tracer.funcs()
 	}
-	maps.Copy(funcs, template.FuncMap{"_step": g.step, "_tpl": g.tpl, "_skiptpl": g.skipTpl, "_pending": func() string { return g.pending }})
+	maps.Copy(funcs, template.FuncMap{
+		"_step": g.step, "_finite": g.finite, "_tpl": g.tpl, "_skiptpl": g.skipTpl, "_pending": func() string { return g.pending },
+	})
 	g.bound(funcs)
 	return funcs
 }

@@ -35,8 +35,8 @@ var wrappedFuncs = sync.OnceValue(func() template.FuncMap {
 	return funcs
 })
 
-// filter returns the function that argument i of n must pass through, if any.
-func filter(call *parse.CommandNode, i, n int) string {
+// markFilter returns the function that argument i of n must pass through, if any.
+func markFilter(call *parse.CommandNode, i, n int) string {
 	isKey := false
 	switch function(call) {
 	case "fromYaml", "fromYamlArray", "fromJson", "fromJsonArray", "mustFromJson", "fromToml":

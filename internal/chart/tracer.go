@@ -65,7 +65,7 @@ func (t *tracer) instrument(file string, s *source) {
 	for _, tree := range s.trees {
 		walk(tree.Root, func(node parse.Node) {
 			if pipe, ok := node.(*parse.PipeNode); ok {
-				filterArguments(s, pipe)
+				filterArguments(s, pipe, markFilter)
 			}
 		})
 		if file == "" {
@@ -87,7 +87,8 @@ func (t *tracer) instrument(file string, s *source) {
 	}
 }
 
-func filterArguments(s *source, pipe *parse.PipeNode) {
+// filterArguments passes argument i of the n of each call through the function that filter names, if any.
+func filterArguments(s *source, pipe *parse.PipeNode, filter func(call *parse.CommandNode, i, n int) string) {
 	for stage, call := range pipe.Cmds {
 		given := len(call.Args) - 1
 		count := given + min(stage, 1)
