@@ -112,14 +112,16 @@ func isOldRevision(object *yaml.Node, kind string) bool {
 		len(document.Items(object, "metadata", "ownerReferences")) > 0
 }
 
-// skipTriggered passes over the blank images that OpenShift fills in from an image stream.
+// skipTriggered passes over the images that OpenShift fills in from an image
+// stream: blank ones, and those of the containers that a trigger names.
 func skipTriggered(object *yaml.Node, known evidence.Known) {
-	if document.Get(object, "metadata", "annotations", "image.openshift.io/triggers") == nil {
-		return
-	}
-	for _, image := range follow(object, "spec.template.spec.containers.image") {
-		if strings.TrimSpace(image.Value) == "" {
-			skip(known, image)
+	annotated := document.Get(object, "metadata", "annotations", "image.openshift.io/triggers") != nil
+	named := follow(object, "spec.triggers.imageChangeParams.containerNames")
+	pod := document.Get(object, "spec", "template", "spec")
+	for _, container := range slices.Concat(document.Items(pod, "containers"), document.Items(pod, "initContainers")) {
+		if annotated && strings.TrimSpace(document.String(container, "image")) == "" ||
+			slices.ContainsFunc(named, func(name *yaml.Node) bool { return name.Value == document.String(container, "name") }) {
+			skip(known, document.Get(container, "image"))
 		}
 	}
 }

@@ -17,7 +17,7 @@ type role int
 const (
 	registryPart role = iota
 	repositoryPart
-	namePart // "name", which is an image's only under a key that says so
+	namePart // "name" or "url", which is an image's only under a key that says so
 	imagePart
 	tagPart
 	versionPart
@@ -28,8 +28,8 @@ const (
 var (
 	roleWords = map[string]role{
 		"registry": registryPart, "hub": registryPart, "repository": repositoryPart, "repo": repositoryPart,
-		"name": namePart, "image": imagePart, "img": imagePart, "tag": tagPart, "version": versionPart,
-		"digest": digestPart, "sha": digestPart, "sha256": digestPart,
+		"name": namePart, "url": namePart, "uri": namePart, "image": imagePart, "img": imagePart,
+		"tag": tagPart, "version": versionPart, "digest": digestPart, "sha": digestPart, "sha256": digestPart,
 	}
 	// Keys under which a repository and a tag are those of code or of a chart.
 	sourceWords = set("git github gitlab source chart helm")
@@ -46,7 +46,7 @@ func (n name) part() (r role, stem string, ok bool) {
 	if last > 0 && (n.words[last] == "url" || n.words[last] == "host") && slices.Contains([]string{"registry", "repo", "repository"}, n.words[last-1]) {
 		last--
 	}
-	if r, ok = roleWords[n.words[last]]; !ok {
+	if r, ok = roleWords[n.words[last]]; !ok || r == imagePart && n.denies {
 		return 0, "", false
 	}
 	if r == namePart && n.says == names {
@@ -69,7 +69,8 @@ func (s *scanner) compose(fields []field, at place) map[*yaml.Node]bool {
 	for _, f := range fields {
 		r, stem, ok := f.key.part()
 		text := expand(document.String(f.value), at.vars)
-		if _, known := s.known.Images[f.value]; !ok || known || text == "" || r == registryPart && !isPrefix(text) {
+		if _, known := s.known.Images[f.value]; !ok || known || text == "" || r == registryPart && !isPrefix(text) ||
+			r == namePart && strings.Contains(text, "://") {
 			continue
 		}
 		if stems == nil {

@@ -45,9 +45,10 @@ var (
 		host hostname port addr address endpoint endpoints dir directory folder file format type size width height id ids
 		class family project stream streams selector pattern patterns regex regexp filter timeout interval period user
 		username password token enabled mirror mirrors namespace variant os arch mode`)
-	// Words before "image" that make it a picture, a disk or a rule about images.
-	otherImage = set(`logo icon background avatar banner favicon og preview thumbnail ami allowed exempt excluded exclude
-		ignore ignored denied blocked skip`)
+	// Words before "image" that make it a picture or a disk, unless its value shows otherwise.
+	otherImage = set("logo icon background avatar banner favicon og preview thumbnail ami")
+	// Words before "image" that make it a rule about images.
+	ruleWords     = set("allowed exempt excluded exclude ignore ignored denied blocked skip")
 	proseWords    = set("description descriptions summary message comment comments documentation doc docs help readme notes note usage changelog changes md expr query password passwd token secret credentials")
 	producedWords = set("output destination dest")
 	neutralWords  = set("default defaults value values options option name ref reference uri url list items")
@@ -75,9 +76,9 @@ func readName(text string) name {
 		n.says = promises
 	case at < 0:
 		n.denies = otherThing[last] && last != "versions" && last != "version"
-	case at > 0 && otherImage[n.words[at-1]]:
+	case at > 0 && ruleWords[n.words[at-1]]:
 		n.closed = true
-	case at < len(n.words)-1 && otherThing[last]:
+	case at > 0 && otherImage[n.words[at-1]], at < len(n.words)-1 && otherThing[last]:
 		n.denies = true
 	case !slices.ContainsFunc(n.words[at+1:], func(word string) bool { return !sameThing[word] }):
 		n.says = names

@@ -92,7 +92,7 @@ func (p place) line(line int) int {
 func (p place) under(key name) place {
 	// A key such as "default" or "v1" takes its meaning from the key above.
 	p.among = !key.denies && (p.key.says >= mentions || p.among && (key.neutral || p.key.neutral))
-	p.produced = p.produced || len(key.words) > 0 && producedWords[key.words[0]] && (len(key.words) == 1 || key.says >= names)
+	p.produced = p.produced || len(key.words) > 0 && producedWords[key.words[0]] && (len(key.words) == 1 || isImageWord(key.words[1]))
 	p.annotation = p.key.text == "annotations"
 	p.key = key
 	return p
@@ -155,6 +155,8 @@ func (s *scanner) mapping(node *yaml.Node, at place) {
 			s.volumes(value, node, at)
 		case key.Value == "name" && document.String(node, "kind") == "DockerImage":
 			fields = append(fields, field{readName("image"), value})
+		case key.Value == "name" && strings.HasPrefix(document.String(node, "kind"), "ImageStream"):
+			// It is written as an image is, but names an object in the cluster.
 		default:
 			fields = append(fields, field{readName(key.Value), value})
 		}

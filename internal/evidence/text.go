@@ -27,7 +27,8 @@ func (s *scanner) scalar(node *yaml.Node, at place) {
 		}
 		return
 	}
-	if at.key.prose || node.Tag != "!!str" && strings.HasPrefix(node.Tag, "!!") {
+	// In a map of images, "docs" or "query" is the name of a component.
+	if at.key.prose && (!at.among || !versioned(word) || !parses(word)) || node.Tag != "!!str" && strings.HasPrefix(node.Tag, "!!") {
 		return
 	}
 	says := at.claim()
