@@ -16,6 +16,7 @@ import (
 	"github.com/archcheck/archcheck/internal/compose"
 	"github.com/archcheck/archcheck/internal/document"
 	"github.com/archcheck/archcheck/internal/evidence"
+	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/internal/platform"
 	"github.com/archcheck/archcheck/report"
 )
@@ -110,6 +111,8 @@ func (f *finder) services(project *compose.Project) ([]Reference, error) {
 			if !built || ref.Err != nil && document.IsNull(service["build"].Node) {
 				refs = append(refs, ref)
 			}
+		} else if service["build"].Node == nil && service["provider"].Node == nil && !slices.Contains(f.imageless, name) {
+			f.imageless = append(f.imageless, name)
 		}
 		refs = append(refs, f.serviceMentions(service, owner)...)
 	}
@@ -120,8 +123,8 @@ func (f *finder) service(service compose.Service, origin report.Origin) (Referen
 	image := service["image"]
 	origin.Written, origin.Via = document.String(image.Node), report.Container
 	origin.File, origin.Line = f.relative(image.File), image.Node.Line
-	if document.String(service["pull_policy"].Node) == "never" && service["build"].Node == nil {
-		origin.Via = report.Guess // it is loaded in some other way
+	if document.String(service["pull_policy"].Node) == "never" && service["build"].Node == nil && !imageref.HasRegistry(origin.Written) {
+		origin.Via = report.Guess // it may be built beforehand; one with a registry is pulled beforehand
 	}
 	ref := newReference(origin)
 	for _, v := range image.Variables {
@@ -131,11 +134,9 @@ func (f *finder) service(service compose.Service, origin report.Origin) (Referen
 			ref.Image, ref.Origin.Written, ref.Err = image.Written, image.Written, fmt.Errorf("the variable %s is not set", v.Name)
 		}
 	}
-	if fixed := service["platform"]; document.String(fixed.Node) != "" {
-		var err error
-		if ref.Platform, err = platform.Parse(fixed.Node.Value); err != nil {
-			return ref, &document.Error{File: fixed.File, Line: fixed.Node.Line, Err: err}
-		}
+	var err error
+	if ref.Platform, err = fixedPlatform(service["platform"]); err != nil {
+		return ref, err
 	}
 	ref.Container = &corev1.Container{
 		Name: origin.Name, Image: origin.Written, WorkingDir: document.String(service["working_dir"].Node),
@@ -156,6 +157,22 @@ func (f *finder) service(service compose.Service, origin report.Origin) (Referen
 		ref.Container.VolumeMounts = append(ref.Container.VolumeMounts, corev1.VolumeMount{Name: "volumes_from"})
 	}
 	return ref, nil
+}
+
+// fixedPlatform returns the one platform that a service's field names, if it does.
+func fixedPlatform(field compose.Value) (report.Platform, error) {
+	text := document.String(field.Node)
+	switch {
+	case text == "", text == "linux", strings.Contains(text, "${"):
+		return "", nil
+	case text == "windows":
+		text += "/amd64"
+	}
+	fixed, err := platform.Parse(text)
+	if err != nil {
+		return "", &document.Error{File: field.File, Line: field.Node.Line, Err: err}
+	}
+	return fixed, nil
 }
 
 // commandLine is nil only if the field is unset: an empty one overrides the image's.

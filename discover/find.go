@@ -62,6 +62,8 @@ type finder struct {
 	// unknown and unused are files that seem to name images, but are of no known
 	// form, or lie unused under a kustomization.
 	unknown, unused []string
+	// imageless are the Compose services that have neither an image nor a build.
+	imageless []string
 	// barren are the targets that name no image.
 	barren []string
 	// The working folder, once it has been asked for, and with its links resolved.
@@ -72,10 +74,11 @@ type finder struct {
 func (f *finder) finish() {
 	f.classes.apply(f.result.References)
 	f.catalog.markSuperseded(f.result.References)
-	f.noteFiles("Images in these files were not read, because they are not manifests, Compose files or lists", f.unknown)
-	f.noteFiles("Images in these files were not read, because the kustomization above them does not use them", f.unused)
+	f.noteEach("Images in these files were not read, because they are not manifests, Compose files or lists", f.unknown)
+	f.noteEach("Images in these files were not read, because the kustomization above them does not use them", f.unused)
+	f.noteEach("These Compose services have neither image nor build", f.imageless)
 	if len(f.result.References) > 0 {
-		f.noteFiles("These targets name no image", f.barren)
+		f.noteEach("These targets name no image", f.barren)
 	}
 }
 

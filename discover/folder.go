@@ -288,14 +288,14 @@ func seemsToNameImages(path string) bool {
 		isTextList(text) && slices.ContainsFunc(textList(text), isPlainlyImage)
 }
 
-// noteFiles says in the summary which files a remark holds for, if any.
-func (f *finder) noteFiles(remark string, files []string) {
+// noteEach says in the summary which names a remark holds for, if any.
+func (f *finder) noteEach(remark string, names []string) {
 	const shown = 3
 	switch {
-	case len(files) == 0:
+	case len(names) == 0:
 		return
-	case len(files) > shown:
-		files = append(files[:shown:shown], fmt.Sprintf("and %d more", len(files)-shown))
+	case len(names) > shown:
+		names = append(names[:shown:shown], fmt.Sprintf("and %d more", len(names)-shown))
 	}
-	f.result.Notes = append(f.result.Notes, fmt.Sprintf("%s: %s.", remark, strings.Join(files, ", ")))
+	f.result.Notes = append(f.result.Notes, fmt.Sprintf("%s: %s.", remark, strings.Join(names, ", ")))
 }

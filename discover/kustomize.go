@@ -145,7 +145,7 @@ func (t *overlay) traceOne(file string, origin *report.Origin, candidates []Refe
 		}
 	}
 	// A patch, a replacement or a generator put it there.
-	at, edits, found := t.build.Written(file, origin.Written, nth)
+	at, edits, found := t.build.Written(file, origin.Container, origin.Written, nth)
 	switch {
 	case len(candidates) == 1 && (origin.Container != "" || found):
 		origin.Line = candidates[0].Origin.Line

@@ -2,7 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"log"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -73,6 +76,7 @@ func (f *targetFlags) releases(targets []string) ([]*release, error) {
 
 // find fills in what each release names. Finding no image at all is an error.
 func (f *targetFlags) find(ctx context.Context, releases []*release, opts discover.Options) error {
+	defer muteLibraries()()
 	opts.Chart = f.chart
 	var targets []string
 	for _, r := range releases {
@@ -90,11 +94,29 @@ func (f *targetFlags) find(ctx context.Context, releases []*release, opts discov
 	for _, r := range releases {
 		lines = append(lines, r.found.Notes...)
 	}
-	return fmt.Errorf("%s", strings.Join(lines, "\n"))
+	return errors.New(strings.Join(lines, "\n"))
 }
 
-// findPromptly ends soon after ctx does, even while a template or standard
-// input, neither of which can be cancelled, keeps the search busy.
+// muteLibraries discards what is written to os.Stderr until the function that it
+// returns is called. Kustomize prints advice on deprecated fields there, and has
+// no switch for it. Commands write to the stream that they were given.
+func muteLibraries() func() {
+	null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+	if err != nil {
+		return func() {}
+	}
+	stderr, logged := os.Stderr, log.Writer()
+	os.Stderr = null
+	log.SetOutput(null)
+	return func() {
+		os.Stderr = stderr
+		log.SetOutput(logged)
+		_ = null.Close()
+	}
+}
+
+// findPromptly ends soon after ctx does, even while kustomize or a read from a
+// pipe, neither of which can be cancelled, keeps the search busy.
 func findPromptly(ctx context.Context, targets []string, opts discover.Options) (*discover.Result, error) {
 	type outcome struct {
 		found *discover.Result

@@ -15,6 +15,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -65,7 +66,9 @@ func Is(doc *yaml.Node) bool {
 			return true
 		}
 	}
-	return false
+	return len(document.Items(doc, "include")) > 0 && !slices.ContainsFunc(document.Items(doc, "include"), func(entry *yaml.Node) bool {
+		return document.Get(entry, "path") == nil && !strings.HasSuffix(entry.Value, ".yml") && !strings.HasSuffix(entry.Value, ".yaml")
+	})
 }
 
 // Load merges sources in order, with the environment and the .env beside the first.
@@ -75,7 +78,30 @@ func Load(sources ...Source) (*Project, error) {
 	if err != nil {
 		return nil, err
 	}
+	if env.lookup(projectVariable).Unset {
+		env = environment{projectVariable: projectName(sources, env)}.under(env)
+	}
 	return l.project, l.load(sources, env, 0)
+}
+
+// projectVariable is set by Compose itself, unless the user has.
+const projectVariable = "COMPOSE_PROJECT_NAME"
+
+var notInName = regexp.MustCompile(`^[^a-z0-9]+|[^a-z0-9_-]`)
+
+// projectName is the last name that the files give, or else their folder's.
+func projectName(sources []Source, env environment) Variable {
+	path, _ := filepath.Abs(sources[0].File)
+	v := Variable{Name: projectVariable, File: filepath.Dir(sources[0].File), value: filepath.Base(filepath.Dir(path))}
+	for _, source := range sources {
+		for _, doc := range source.Docs {
+			if name, _ := env.fill(document.String(doc, "name")); name != "" {
+				v.File, v.Line, v.value = source.File, document.Get(doc, "name").Line, name
+			}
+		}
+	}
+	v.value = notInName.ReplaceAllString(strings.ToLower(v.value), "")
+	return v
 }
 
 // maxChain bounds include and extends, which can form a circle.
@@ -96,7 +122,11 @@ func (l *loader) load(sources []Source, env environment, depth int) error {
 				}
 			}
 			for name, node := range document.Pairs(document.Get(doc, "services")) {
-				if l.project.Services[name.Value] == nil || node.Tag == "!override" || node.Tag == "!reset" {
+				if node.Tag == "!reset" {
+					delete(l.project.Services, name.Value)
+					continue
+				}
+				if l.project.Services[name.Value] == nil || node.Tag == "!override" {
 					l.project.Services[name.Value] = Service{}
 				}
 				if err := l.merge(l.project.Services[name.Value], source, node, env, 0); err != nil {
@@ -180,7 +210,8 @@ func (l *loader) open(from string, name *yaml.Node, env environment) (Source, er
 // merge lays a service's node, and first what it extends, over into.
 func (l *loader) merge(into Service, source Source, node *yaml.Node, env environment, depth int) error {
 	if extends := document.Get(node, "extends"); !document.IsNull(extends) {
-		from, name := source, cmp.Or(document.String(extends, "service"), document.String(extends))
+		from := source
+		name, _ := env.fill(cmp.Or(document.String(extends, "service"), document.String(extends)))
 		if file := document.Get(extends, "file"); document.String(file) != "" {
 			var err error
 			if from, err = l.open(source.File, file, env); err != nil {
@@ -215,7 +246,7 @@ func (s Service) set(key string, field *yaml.Node, file string, env environment)
 		s[name] = Value{Node: env.fillAll(node), File: file, Written: document.String(node), Variables: variables}
 	}
 	switch key {
-	case "image", "build", "platform", "pull_policy", "entrypoint", "command", "working_dir", "env_file", "volumes_from":
+	case "image", "build", "provider", "platform", "pull_policy", "entrypoint", "command", "working_dir", "env_file", "volumes_from":
 		put(key, field)
 	case "environment":
 		for name, value := range document.Pairs(field) {
@@ -264,6 +295,5 @@ func readEnv(env environment, path string, optional bool) (environment, error) {
 	for name, value := range values {
 		merged[name] = Variable{Name: name, File: path, Line: lines[name], value: value}
 	}
-	maps.Copy(merged, env)
-	return merged, nil
+	return merged.under(env), nil
 }

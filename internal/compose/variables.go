@@ -1,6 +1,7 @@
 package compose
 
 import (
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -22,6 +23,12 @@ type Variable struct {
 
 // environment holds the variables of .env files.
 type environment map[string]Variable
+
+// under adds to e the variables of other, which win.
+func (e environment) under(other environment) environment {
+	maps.Copy(e, other)
+	return e
+}
 
 func (e environment) lookup(name string) Variable {
 	if value, ok := os.LookupEnv(name); ok {

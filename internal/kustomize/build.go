@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -63,10 +64,7 @@ func (k *Kustomization) Build() (*Build, error) {
 		}
 	}
 	if err != nil {
-		if strings.Contains(err.Error(), "external plugins disabled") {
-			err = fmt.Errorf("it needs a plugin, and plugins are never run: %s", renderFirst)
-		}
-		return nil, &document.Error{File: k.File, Err: err}
+		return nil, k.explain(err)
 	}
 	for _, resource := range built.Resources() {
 		file := k.File
@@ -88,6 +86,21 @@ func (k *Kustomization) Build() (*Build, error) {
 		}
 	}
 	return b, nil
+}
+
+// innermost matches an error that kustomize has wrapped once for each base on the way to it.
+var innermost = regexp.MustCompile(`(?s)^.*recursed accumulation of path '([^']+)': (.*)$`)
+
+// explain gives one of kustomize's errors to the kustomization that has the fault.
+func (k *Kustomization) explain(err error) error {
+	file := k.File
+	if parts := innermost.FindStringSubmatch(err.Error()); parts != nil && FileIn(parts[1]) != "" {
+		file, err = FileIn(parts[1]), errors.New(parts[2])
+	}
+	if strings.Contains(err.Error(), "external plugins disabled") {
+		err = fmt.Errorf("it needs a plugin, and plugins are never run: %s", renderFirst)
+	}
+	return &document.Error{File: file, Err: err}
 }
 
 // holdsAnything is false for the empty kustomizations that scaffolds leave, and kustomize refuses.

@@ -139,9 +139,9 @@ func (e edit) settings(keys ...string) []Setting {
 // Written finds the one line, of a patch, a generator's input or a resource,
 // that gives built: as it stands, or through the edits that apply to file,
 // which it also returns. It reports false if there is no such line, or several.
-// Only in a generator's input can several be told apart: nth says how many of
-// them the resource has shown before.
-func (b *Build) Written(file, built string, nth int) (at Setting, edits []Setting, ok bool) {
+// Several are told apart in a patch by the container's name, and in a generator's
+// input by nth, which says how many of them the resource has shown before.
+func (b *Build) Written(file, container, built string, nth int) (at Setting, edits []Setting, ok bool) {
 	if b.words == nil {
 		b.indexWords()
 	}
@@ -152,6 +152,9 @@ func (b *Build) Written(file, built string, nth int) (at Setting, edits []Settin
 	}
 	if len(places) == 1 {
 		return places[0], nil, true
+	}
+	if own := b.inContainer(places, container); len(own) == 1 {
+		return own[0], nil, true
 	}
 	if IsFile(file) && nth < len(places) && !slices.ContainsFunc(places, func(s Setting) bool { return s.File != places[0].File }) {
 		return places[nth], nil, true
@@ -169,6 +172,18 @@ func (b *Build) Written(file, built string, nth int) (at Setting, edits []Settin
 		}
 	}
 	return at, edits, count == 1
+}
+
+// inContainer returns the places that are the image of a container of that name.
+func (b *Build) inContainer(places []Setting, name string) []Setting {
+	return slices.DeleteFunc(slices.Clone(places), func(s Setting) bool {
+		var holds func(*yaml.Node) bool
+		holds = func(node *yaml.Node) bool {
+			image := document.Get(node, "image")
+			return image != nil && image.Line == s.Line && document.String(node, "name") == name || slices.ContainsFunc(node.Content, holds)
+		}
+		return name == "" || !slices.ContainsFunc(b.Files[s.File].Docs, holds)
+	})
 }
 
 func (b *Build) indexWords() {
