@@ -142,6 +142,7 @@ func TestChartRefusals(t *testing.T) {
 		"printed circle":   {template(`{{ $d := dict }}{{ set $d "a" (list $d) }}`), "a value contains itself"},
 		"quoted circle":    {template(`{{ $_ := set $ "root" $ }}{{ $ | quote }}`), "a value contains itself"},
 		"copied circle":    {template(`{{ $_ := set .Values "a" .Values }}{{ $_ := deepCopy .Values }}`), "a value contains itself"},
+		"merged circle":    {template(`{{ $a := dict }}{{ $_ := set $a "x" $a }}{{ $_ := merge (dict) $a $a }}`), "a value contains itself"},
 		"doubling map":     {template(`{{ $d := dict }}{{ range 60 }}{{ $d = dict "a" $d "b" $d }}{{ end }}{{ toJson $d }}`), "1000000 elements"},
 		"huge list":        {template(`{{ until 9999999999 }}`), "until makes more than the limit"},
 		"huge text":        {template(`{{ repeat 9999999999 "x" }}`), "repeat makes more than the limit"},
@@ -165,7 +166,7 @@ func TestChartRefusals(t *testing.T) {
 }
 
 func TestChartGuardChangesNoOutput(t *testing.T) {
-	chartFiles{"c/templates/a.yaml": `POD {{ $_ := set $ "root" $ }}a/{{ .root.Chart.Name }}{{ .Values.none }}{{ quote .Values.none }}:{{ .Capabilities.KubeVersion }}`}.write(t)
+	chartFiles{"c/templates/a.yaml": `POD {{ $_ := set $ "root" $ }}a/{{ (merge (dict) $).root.Chart.Name }}{{ .Values.none }}{{ quote .Values.none }}:{{ .Capabilities.KubeVersion }}`}.write(t)
 	wantLines(t, listed(findChart(t, "c", discover.Options{Chart: discover.ChartOptions{KubeVersion: "v1.30.0"}})), "a/c:v1.30.0")
 }
 

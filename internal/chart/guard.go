@@ -187,6 +187,7 @@ func (g *guard) skipTpl(text string) string {
 // bound limits the functions that can fill the memory in a single call.
 func (g *guard) bound(funcs template.FuncMap) {
 	library := sprig.TxtFuncMap()
+	g.boundMerges(funcs, library)
 	within := func(name string, size, limit float64) {
 		if size > limit {
 			panic(g.stop("%s makes more than the limit of %.0f elements", name, limit)) // text/template recovers it
