@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/archcheck/archcheck/internal/chart"
 	"github.com/archcheck/archcheck/report"
 )
@@ -103,6 +105,11 @@ func (r *chartReader) take(ctx context.Context, release *chart.Release, keep fun
 	var refs []*Reference
 	var queries, podQueries []*chart.Query
 	asked := map[*report.Origin]bool{}
+	var docs []*yaml.Node
+	for _, manifest := range release.Manifests {
+		docs = append(docs, manifest.Root)
+	}
+	r.link(docs)
 	for _, manifest := range release.Manifests {
 		for _, ref := range r.object(manifest.Root) {
 			if keep != nil && !keep(&ref) {

@@ -110,6 +110,7 @@ func namesImages(doc *yaml.Node) bool {
 // manifests reads a file of Kubernetes objects or catalog entries.
 func (f *finder) manifests(name string, text []byte, docs []*yaml.Node) error {
 	start := len(f.result.References)
+	f.link(docs)
 	for _, doc := range docs {
 		if isCatalogEntry(doc) {
 			if err := f.catalogEntry(name, doc); err != nil {

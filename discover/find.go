@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/evidence"
 	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/report"
 )
@@ -58,6 +59,7 @@ type finder struct {
 	result  Result
 	catalog catalog
 	classes runtimeClasses
+	links   evidence.Links
 	helm    *helmSetup // nil until the first chart
 	// unknown and unused are files that seem to name images, but are of no known
 	// form, or lie unused under a kustomization.

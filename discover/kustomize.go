@@ -19,6 +19,11 @@ func (f *finder) kustomization(k *kustomize.Kustomization) (map[string]*kustomiz
 		return nil, f.kustomizeError(err)
 	}
 	t := overlay{finder: f, build: build, sources: map[string]sources{}, lines: map[string][][]byte{}}
+	var docs []*yaml.Node
+	for _, resource := range build.Resources {
+		docs = append(docs, resource.Doc)
+	}
+	f.link(docs)
 	for _, resource := range build.Resources {
 		refs := f.object(resource.Doc)
 		if len(refs) > 0 {

@@ -36,6 +36,15 @@ func (f *finder) object(doc *yaml.Node) []Reference {
 	return refs
 }
 
+// link ties together the objects of one file or render, which are read next.
+func (f *finder) link(docs []*yaml.Node) {
+	var objects []*yaml.Node
+	for _, doc := range docs {
+		document.EachObject(doc, func(object *yaml.Node, _ string) { objects = append(objects, object) })
+	}
+	f.links = evidence.Link(objects)
+}
+
 func (f *finder) single(object *yaml.Node, kind string) []Reference {
 	owner := report.Origin{
 		Kind:      kind,
@@ -72,7 +81,7 @@ func (f *finder) single(object *yaml.Node, kind string) []Reference {
 // known returns what holds for every object: the policy's imagePaths, and that
 // records of the past and of the cluster's state are not references.
 func (f *finder) known(object *yaml.Node, kind string) evidence.Known {
-	known := evidence.Known{Pods: map[*yaml.Node]bool{}, Images: map[*yaml.Node]string{}, Skip: map[*yaml.Node]bool{}}
+	known := evidence.Known{Pods: map[*yaml.Node]bool{}, Images: map[*yaml.Node]string{}, Skip: map[*yaml.Node]bool{}, Links: f.links}
 	skip(known, document.Get(object, "status"), document.Get(object, "apiVersion"), document.Get(object, "metadata", "name"))
 	for key, value := range document.Pairs(document.Get(object, "metadata", "annotations")) {
 		if isRecord(key.Value) {

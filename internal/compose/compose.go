@@ -283,7 +283,7 @@ func readEnv(env environment, path string, optional bool) (environment, error) {
 	})
 	if err != nil {
 		// The library's message would quote the line, which may hold a password.
-		return nil, &document.Error{File: path, Err: errors.New("not a valid .env file: each line must be NAME=VALUE")}
+		return nil, &document.Error{File: path, Err: errors.New("not a valid .env file: each line must be NAME=VALUE, and the variables that it requires must be set")}
 	}
 	lines := map[string]int{}
 	for i, row := range strings.Split(string(text), "\n") {

@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"maps"
 	"regexp"
 	"strings"
 
@@ -26,6 +27,9 @@ func (s *scanner) container(node, pod *yaml.Node, at place) {
 	if image != nil {
 		m.Line = document.LineAt(image, 0)
 	}
+	if s.known.Pods[pod] && document.IsMap(image) && len(image.Content) == 2 && document.IsMap(image.Content[0]) && len(image.Content[0].Content) == 2 {
+		m.Text = "{{ " + image.Content[0].Content[0].Value + " }}" // an unrendered template, which YAML reads as two maps
+	}
 	_, known := s.known.Images[image]
 	taken := true
 	switch {
@@ -43,7 +47,7 @@ func (s *scanner) container(node, pod *yaml.Node, at place) {
 
 	var fields []field
 	var parts map[string]bool
-	at.vars, parts = variables(node)
+	at.vars, parts = variables(node, s.known.Links.vars[node])
 	for key, value := range document.Pairs(node) {
 		if key.Value != "name" && (value != image || !taken) {
 			fields = append(fields, field{readName(key.Value), value})
@@ -110,10 +114,11 @@ var variableUse = regexp.MustCompile(`\$\$|\$\([-\w.]+\)`)
 // variable can double the one before.
 const maxExpansion = 4096
 
-// variables returns a container's literal variables, expanded as the kubelet
+// variables returns a container's literal variables over its linked ones, expanded as the kubelet
 // does, and the names of those that are used as part of a longer value.
-func variables(container *yaml.Node) (vars map[string]string, parts map[string]bool) {
+func variables(container *yaml.Node, linked map[string]string) (vars map[string]string, parts map[string]bool) {
 	vars, parts = map[string]string{}, map[string]bool{}
+	maps.Copy(vars, linked)
 	note := func(text string) {
 		if !strings.Contains(text, "$(") {
 			return

@@ -40,6 +40,7 @@ type Known struct {
 	// Secret accepts only values whose key says "image", and none that are
 	// malformed, so that a password is never taken for an image and shown.
 	Secret bool
+	Links  Links
 }
 
 // Scan returns the mentions in and under node.
@@ -158,7 +159,7 @@ func (s *scanner) mapping(node *yaml.Node, at place) {
 		case key.Value == "name" && strings.HasPrefix(document.String(node, "kind"), "ImageStream"):
 			// It is written as an image is, but names an object in the cluster.
 		default:
-			fields = append(fields, field{readName(key.Value), value})
+			fields = append(fields, field{s.known.Links.name(key.Value, value), value})
 		}
 	}
 	first := len(s.found)
