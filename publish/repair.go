@@ -130,9 +130,9 @@ func (r *repair) create(ctx context.Context, dest imageref.Ref) (draft, error) {
 		if err != nil && !store.Absent(err) {
 			return draft{}, err
 		}
-		if err == nil && im.Whole() && (len(required) == 0 || len(im.Inner) == 0) &&
-			!slices.ContainsFunc(required, func(p report.Platform) bool { return !serves(im, p) }) {
-			if why, err := r.vet(ctx, twin.WithDigest(im.Root.Digest.String()), required); why == "" || err != nil {
+		if err == nil && im.Whole() {
+			why, err := r.vet(ctx, twin.WithDigest(im.Root.Digest.String()), required, repairable)
+			if why == "" || err != nil {
 				return draft{image: im, held: twin}, err
 			}
 		}
@@ -184,7 +184,7 @@ func (r *repair) builds(ctx context.Context, dest imageref.Ref, old *index.Image
 		if !slices.ContainsFunc(im.Entries, func(e index.Entry) bool { return !e.Data && e.Whole() }) {
 			return "has lost a layer", nil
 		}
-		why, err := r.vet(ctx, tag.WithDigest(c.Image.Digest), []report.Platform{p})
+		why, err := r.vet(ctx, tag.WithDigest(c.Image.Digest), []report.Platform{p}, inImage)
 		if why == "" && err == nil {
 			builds = append(builds, im)
 		}

@@ -17,7 +17,8 @@ import (
 )
 
 // vet says why a build would not do for platforms in the image's place, or returns "".
-func (r *repair) vet(ctx context.Context, build imageref.Ref, platforms []report.Platform) (string, error) {
+// Only the findings that counts selects are held against it.
+func (r *repair) vet(ctx context.Context, build imageref.Ref, platforms []report.Platform, counts func(report.Finding) bool) (string, error) {
 	// What the policy excuses in the image, it excuses in the build.
 	excused := map[report.Check]report.Severity{}
 	if r.Policy != nil {
@@ -28,13 +29,17 @@ func (r *repair) vet(ctx context.Context, build imageref.Ref, platforms []report
 	}
 	findings, err := r.examine(ctx, build, verify.Options{Platforms: platforms, Deep: r.deep, Policy: &policy.Policy{Checks: excused}})
 	for _, f := range findings {
-		// Only the build's own index is nested, and that is left behind.
-		if f.Check == report.UnportableFormat && f.Platform != "" ||
-			slices.Contains([]report.Check{report.BlobMissing, report.BinaryMismatch, report.CannotStart}, f.Check) {
+		if counts(f) {
 			return fmt.Sprintf("fails %s: %s", f.Check, f.Message), nil
 		}
 	}
 	return "", err
+}
+
+// inImage reports whether f faults a platform's image, and not the index around
+// it, which a repair leaves behind.
+func inImage(f report.Finding) bool {
+	return f.Check == report.UnportableFormat && f.Platform != "" || f.Check == report.BlobMissing || unstartable(f)
 }
 
 // belied reports whether the program in e's image is built for another CPU than

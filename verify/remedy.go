@@ -97,7 +97,8 @@ func (r *run) adviseAbsent(ctx context.Context, s *subject) {
 		required = nil
 	}
 	if alias, ok := sibling.Alias(s.ref); ok && r.siblings.Whole(ctx, alias, nil) != nil {
-		s.hints.alias, s.hints.aliasWhole = alias.Tag, r.siblings.Whole(ctx, alias, required) != nil
+		s.hints.alias = alias.Tag
+		s.hints.aliasWhole = r.siblings.Whole(ctx, alias, required) != nil || r.Client.Image(ctx, alias.String(), nil).Labels()[bundleLabel] != ""
 		if !s.hints.aliasWhole {
 			r.findBuilds(ctx, s, required)
 		}

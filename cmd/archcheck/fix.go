@@ -161,7 +161,13 @@ func (f *fixFlags) plan(ctx context.Context, g *gate, publisher *publish.Publish
 			plan = part
 			continue
 		}
-		plan.Changes, plan.Unrepaired = append(plan.Changes, part.Changes...), append(plan.Unrepaired, part.Unrepaired...)
+		// Releases that share an image may need the same repair of it.
+		for _, c := range part.Changes {
+			if !slices.ContainsFunc(plan.Changes, func(o publish.Change) bool { return o.Tag == c.Tag && o.After.Digest == c.After.Digest }) {
+				plan.Changes = append(plan.Changes, c)
+			}
+		}
+		plan.Unrepaired = append(plan.Unrepaired, part.Unrepaired...)
 	}
 	all.Judge(g.opts.FailOn)
 	return plan, all, nil
