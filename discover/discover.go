@@ -64,6 +64,8 @@ type Result struct {
 	Unread []Unread
 	// Notes are remarks for the summary.
 	Notes []string
+	// HasChart says that a target was or held a chart, so that the chart options applied.
+	HasChart bool
 }
 
 // Unread is a remote chart, dependency or bundle that could not be fetched.

@@ -74,6 +74,7 @@ type finder struct {
 
 // finish adds what can only be said once every target has been read.
 func (f *finder) finish() {
+	f.result.HasChart = f.helm != nil
 	f.classes.apply(f.result.References)
 	f.catalog.markSuperseded(f.result.References)
 	f.noteEach("Images in these files were not read, because they are not manifests, Compose files or lists", f.unknown)

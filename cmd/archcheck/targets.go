@@ -87,6 +87,11 @@ func (f *targetFlags) find(ctx context.Context, releases []*release, opts discov
 		}
 		targets = append(targets, r.targets...)
 	}
+	// kubectl's -f names a manifest, which would then go unchecked.
+	if len(f.chart.Values)+len(f.chart.Set)+len(f.chart.SetString) > 0 &&
+		!slices.ContainsFunc(releases, func(r *release) bool { return r.found.HasChart }) {
+		return errors.New("-f, --set and --set-string give values to a chart, and no target is one: name manifests without -f")
+	}
 	if slices.ContainsFunc(releases, func(r *release) bool { return len(r.found.References)+len(r.found.Unread) > 0 }) {
 		return nil
 	}
