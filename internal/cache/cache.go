@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -28,7 +29,8 @@ const blockSize = 4 << 10
 type Dir struct {
 	root  string
 	limit int64
-	grown atomic.Bool
+	// grown is the size of what has been written since the last Trim.
+	grown atomic.Int64
 }
 
 // Open returns the cache in folder root, or nil if root is empty.
@@ -108,7 +110,7 @@ func (d *Dir) write(kind, name string, data []byte) {
 	if d == nil {
 		return
 	}
-	d.grown.Store(true)
+	d.grown.Add(max(int64(len(data)), blockSize))
 	path := filepath.Join(d.root, kind, name)
 	if os.WriteFile(path, data, 0o600) != nil && os.MkdirAll(filepath.Dir(path), 0o700) == nil {
 		_ = os.WriteFile(path, data, 0o600)
@@ -116,9 +118,10 @@ func (d *Dir) write(kind, name string, data []byte) {
 }
 
 // Trim removes the least recently used entries once the cache is over its
-// limit. It does nothing unless this Dir was written to.
+// limit. Measuring a full cache takes longer than most runs, so it is left to a
+// chance that grows with what this Dir wrote, and is certain at an eighth of the limit.
 func (d *Dir) Trim() {
-	if d == nil || !d.grown.Swap(false) {
+	if d == nil || d.grown.Swap(0) <= rand.Int64N(d.limit/8) {
 		return
 	}
 	type entry struct {

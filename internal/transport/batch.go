@@ -11,8 +11,9 @@ import (
 const (
 	// batchSize keeps a token's URL, and the token itself, within servers' header limits.
 	batchSize = 20
-	// batchWindow is how long the first scope waits for company.
-	batchWindow = 2 * time.Millisecond
+	// batchWindow is how long scopes wait for another, and maxWindows how often.
+	batchWindow = time.Millisecond
+	maxWindows  = 8
 	// maxScouts bounds the requests that are wasted where only a batch's first
 	// scope is granted, and scoutPatience how long the others wait for them.
 	maxScouts     = 3
@@ -21,8 +22,10 @@ const (
 
 // batcher gets one token for the scopes that are wanted at the same moment.
 type batcher struct {
+	// slots is how many requests the host may have in flight.
+	slots   int
 	mu      sync.Mutex
-	open    *batch
+	waiting []*wish
 	batches atomic.Int64
 	// useless is set once a scope's own token has worked where a batch's had not.
 	useless atomic.Bool
@@ -33,61 +36,82 @@ type batcher struct {
 	reported chan struct{}
 }
 
-type batch struct {
-	scopes     []string
-	full, done chan struct{}
-	token      *token
-	err        error
+// wish is one scope's wait for a token.
+type wish struct {
+	scope  string
+	fetch  func(scopes string) (*token, error)
+	done   chan struct{}
+	token  *token
+	shared bool
+	err    error
 }
 
-func newBatcher() *batcher {
+func newBatcher(slots int) *batcher {
 	reported := make(chan struct{})
-	return &batcher{reported: reported, report: sync.OnceFunc(func() { close(reported) })}
+	return &batcher{slots: slots, reported: reported, report: sync.OnceFunc(func() { close(reported) })}
 }
 
-// join adds scope to a batch, and returns its answer and whether it held other
-// scopes. Whoever opens a batch fetches it.
+// join adds scope to a batch, and returns its answer and whether it held other scopes.
 func (r *batcher) join(ctx context.Context, scope string, fetch func(scopes string) (*token, error)) (tok *token, shared bool, err error) {
+	w := &wish{scope: scope, fetch: fetch, done: make(chan struct{})}
 	r.mu.Lock()
-	b, first := r.open, r.open == nil
-	if first {
-		b = &batch{full: make(chan struct{}), done: make(chan struct{})}
-		r.open = b
-		r.batches.Add(1)
-	}
-	if b.scopes = append(b.scopes, scope); len(b.scopes) == batchSize {
-		r.open = nil
-		close(b.full)
-	}
+	r.waiting = append(r.waiting, w)
+	first := len(r.waiting) == 1
 	r.mu.Unlock()
-
 	if first {
-		r.seal(b)
-		b.token, b.err = fetch(strings.Join(b.scopes, " "))
-		close(b.done)
-	} else {
-		select {
-		case <-b.done:
-		case <-ctx.Done():
-			return nil, false, context.Cause(ctx)
-		}
+		r.deal(r.gather())
 	}
-	if shared = len(b.scopes) > 1; b.err != nil {
-		return nil, shared, b.err
+	select {
+	case <-w.done:
+		return w.token, w.shared, w.err
+	case <-ctx.Done():
+		return nil, false, context.Cause(ctx)
 	}
-	return &token{value: b.token.value, expires: b.token.expires, shared: shared, borrowed: !first}, shared, nil
 }
 
-// seal waits for b to fill or its window to end, and lets no more scopes in.
-func (r *batcher) seal(b *batch) {
-	select {
-	case <-b.full:
-	case <-time.After(batchWindow):
+// gather takes the waiting scopes once no more are arriving.
+func (r *batcher) gather() []*wish {
+	for seen, windows := 1, 1; ; windows++ {
+		time.Sleep(batchWindow)
+		r.mu.Lock()
+		wishes := r.waiting
+		complete := len(wishes) == seen || windows == maxWindows
+		if complete {
+			r.waiting = nil
+		}
+		r.mu.Unlock()
+		if complete {
+			return wishes
+		}
+		seen = len(wishes)
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.open == b {
-		r.open = nil
+}
+
+// deal splits scopes into as few batches as will hold them. At the start of a
+// large run it makes one for each slot instead: the slots would otherwise idle,
+// now and while the scouts are out, when only a batch's first scope may go on.
+func (r *batcher) deal(wishes []*wish) {
+	n := (len(wishes) + batchSize - 1) / batchSize
+	if r.scouts.Load() == 0 && len(wishes) >= 2*r.slots {
+		n = max(n, r.slots)
+	}
+	r.batches.Add(int64(n))
+	for i := range n {
+		go grant(wishes[i*len(wishes)/n : (i+1)*len(wishes)/n])
+	}
+}
+
+func grant(batch []*wish) {
+	scopes := make([]string, len(batch))
+	for i, w := range batch {
+		scopes[i] = w.scope
+	}
+	tok, err := batch[0].fetch(strings.Join(scopes, " "))
+	for i, w := range batch {
+		if w.shared, w.err = len(batch) > 1, err; err == nil {
+			w.token = &token{value: tok.value, expires: tok.expires, shared: w.shared, borrowed: i > 0}
+		}
+		close(w.done)
 	}
 }
 

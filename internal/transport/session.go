@@ -28,7 +28,7 @@ type session struct {
 func (t *Transport) session(h *host, c credential) *session {
 	s, ok := h.sessions.Load(c)
 	if !ok {
-		s, _ = h.sessions.LoadOrStore(c, &session{t: t, host: h, credential: c, batcher: newBatcher()})
+		s, _ = h.sessions.LoadOrStore(c, &session{t: t, host: h, credential: c, batcher: newBatcher(t.opts.Concurrency)})
 	}
 	return s.(*session)
 }
