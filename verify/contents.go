@@ -1,10 +1,12 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/archcheck/archcheck/discover"
+	"github.com/archcheck/archcheck/inspect"
 )
 
 // bundleLabel marks an OLM bundle, which is unpacked and never run.
@@ -17,13 +19,28 @@ func (r *run) open(ctx context.Context, s *subject) (err error) {
 		return nil
 	}
 	labels := s.image.Labels()
-	if labels == nil && s.ref.NamedLikeOLM() && len(s.image.Platforms()) == 1 {
-		// A bundle's one entry carries its builder's platform, which need not be required.
-		labels = r.Client.Image(ctx, s.ref.WithDigest(s.image.Digest).String(), nil).Labels()
+	listed := s.usesWhere(func(u *use) bool { return u.Data && u.Direct })
+	if labels == nil && (len(listed) > 0 || s.ref.NamedLikeOLM()) && !slices.ContainsFunc(s.image.Platforms(), s.wants) {
+		// A bundle's entries carry its builder's platforms, which need not be required.
+		whole := r.Client.Image(ctx, s.ref.WithDigest(s.image.Digest).String(), nil)
+		labels = whole.Labels()
+		if fault := firstFault(whole); labels == nil && fault != nil && len(listed) > 0 {
+			s.contents = &discover.Result{Unread: []discover.Unread{{Name: s.name, Origin: listed[0].Origin, Err: fault}}}
+			return nil
+		}
 	}
 	s.bundle = labels[bundleLabel] != ""
 	if slices.ContainsFunc(s.uses, func(u *use) bool { return u.Direct }) {
 		s.contents, err = discover.Open(ctx, s.name, labels, discover.Options{Policy: r.Policy, Fetcher: r.Client})
+	}
+	return err
+}
+
+// firstFault returns what kept an image, or one of its entries, from being read.
+func firstFault(image *inspect.Image) error {
+	err := image.Err
+	for _, e := range image.Entries {
+		err = cmp.Or(err, e.Err)
 	}
 	return err
 }
