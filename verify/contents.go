@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/inspect"
@@ -31,9 +32,18 @@ func (r *run) open(ctx context.Context, s *subject) (err error) {
 	}
 	s.bundle = labels[bundleLabel] != ""
 	if slices.ContainsFunc(s.uses, func(u *use) bool { return u.Direct }) {
+		if isChart(s.image) {
+			s.skip("contents", "it is a Helm chart, whose images are read only if it is named as oci://"+s.name)
+		}
 		s.contents, err = discover.Open(ctx, s.name, labels, discover.Options{Policy: r.Policy, Fetcher: r.Client})
 	}
 	return err
+}
+
+func isChart(image *inspect.Image) bool {
+	return len(image.Entries) == 1 && slices.ContainsFunc(image.Entries[0].Layers, func(l inspect.Layer) bool {
+		return strings.HasPrefix(l.MediaType, "application/vnd.cncf.helm.chart.")
+	})
 }
 
 // firstFault returns what kept an image, or one of its entries, from being read.
