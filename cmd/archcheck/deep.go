@@ -41,6 +41,7 @@ func limitMemory() {
 	const forLayers = 112 << 20
 	if os.Getenv("GOMEMLIMIT") == "" {
 		var now runtime.MemStats
+		runtime.GC() // garbage must not raise the limit
 		runtime.ReadMemStats(&now)
 		debug.SetMemoryLimit(int64(now.HeapInuse) + forLayers)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/archcheck/archcheck/internal/console"
+	_ "github.com/archcheck/archcheck/internal/quickstart" // a shorter start
 	"github.com/archcheck/archcheck/report"
 )
 
