@@ -1,8 +1,6 @@
 package inspect
 
 import (
-	"strings"
-
 	"github.com/archcheck/archcheck/internal/platform"
 	"github.com/archcheck/archcheck/report"
 )
@@ -150,14 +148,8 @@ func (e Entry) Mislabelled() bool {
 	if platform.OS(actual) != os || platform.Arch(actual) != arch {
 		return true
 	}
-	if e.OSVersion != "" && e.Config.OSVersion != "" && osBuild(e.OSVersion) != osBuild(e.Config.OSVersion) {
+	if e.OSVersion != "" && e.Config.OSVersion != "" && platform.OSBuild(e.OSVersion) != platform.OSBuild(e.Config.OSVersion) {
 		return true
 	}
 	return e.Config.Variant != "" && !platform.Impossible(actual) && !platform.Serves(actual, e.Platform)
-}
-
-// osBuild drops the revision of a Windows version, which runtimes ignore.
-func osBuild(version string) string {
-	parts := strings.Split(version, ".")
-	return strings.Join(parts[:min(3, len(parts))], ".")
 }

@@ -252,7 +252,7 @@ func (r *repair) relabel(ctx context.Context, old *index.Image) (im *index.Image
 		return old, nil, nil
 	}
 	for _, i := range suspects {
-		notes = append(notes, fmt.Sprintf("%.19s is now listed as %s, which its config states", entries[i].Digest, entries[i].Slot()))
+		notes = append(notes, fmt.Sprintf("%s is now listed as %s, which its config states", imageref.ShortDigest(string(entries[i].Digest)), entries[i].Slot()))
 	}
 	return old.Edit(entries), notes, nil
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -12,7 +13,7 @@ func blobMissing(s *subject) []finding {
 	for _, o := range s.opened {
 		var names []string
 		for _, l := range o.contents.Missing {
-			names = append(names, short(l.Digest))
+			names = append(names, imageref.ShortDigest(l.Digest))
 		}
 		p := o.entry.Target()
 		var message string

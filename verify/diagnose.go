@@ -155,16 +155,16 @@ func (s *suspect) pin(ctx context.Context, client *inspect.Client, pulled string
 		return s.named
 	}
 	if errors.Is(client.Image(ctx, ref.WithDigest(pulled).String(), none).Err, fs.ErrNotExist) {
-		s.aside = fmt.Sprintf("the node pulled %s, which is no longer in the registry, so the tag was checked", short(pulled))
+		s.aside = fmt.Sprintf("the node pulled %s, which is no longer in the registry, so the tag was checked", imageref.ShortDigest(pulled))
 		return s.named
 	}
-	if s.aside = "the node pulled " + short(pulled); now.Err == nil {
+	if s.aside = "the node pulled " + imageref.ShortDigest(pulled); now.Err == nil {
 		if !slices.ContainsFunc(now.Entries, func(e inspect.Entry) bool { return e.Digest == pulled }) {
 			s.aside += ", and the tag has moved since"
 		}
 		if len(now.Platforms()) > 0 {
 			s.advice = fmt.Sprintf("The tag now holds %s, for %s. A node keeps what it has pulled, so if that is the mended image, pin it or set imagePullPolicy: Always.\n",
-				short(now.Digest), platform.Join(now.Platforms()))
+				imageref.ShortDigest(now.Digest), platform.Join(now.Platforms()))
 		}
 	}
 	ref.Digest = pulled

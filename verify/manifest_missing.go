@@ -6,6 +6,7 @@ import (
 	"io/fs"
 
 	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -21,7 +22,7 @@ func manifestMissing(s *subject) []finding {
 		if e.Layers != nil {
 			part = "config"
 		}
-		message := fmt.Sprintf("the %s of %s is gone from the registry", part, short(e.Digest))
+		message := fmt.Sprintf("the %s of %s is gone from the registry", part, imageref.ShortDigest(e.Digest))
 		if e.Platform != "" {
 			message = fmt.Sprintf("the index lists %s, but %s", e.Platform, message)
 		}

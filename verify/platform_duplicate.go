@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -33,7 +34,7 @@ func platformDuplicate(s *subject) []finding {
 		}
 		names := make([]string, len(digests))
 		for i, digest := range digests {
-			names[i] = short(digest)
+			names[i] = imageref.ShortDigest(digest)
 		}
 		remedy := "Pin an index that lists one image for each platform."
 		if asked := s.asked(); s.ref.Digest == "" {

@@ -3,6 +3,7 @@ package verify
 import (
 	"fmt"
 
+	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/internal/platform"
 	"github.com/archcheck/archcheck/report"
 )
@@ -18,9 +19,9 @@ func platformInvalid(s *subject) []finding {
 		case e.Data:
 			continue
 		case platform.Impossible(e.Platform):
-			message = fmt.Sprintf("%s is published as %s, which no machine is", short(e.Digest), e.Platform)
+			message = fmt.Sprintf("%s is published as %s, which no machine is", imageref.ShortDigest(e.Digest), e.Platform)
 		case e.Platform == "" && e.Config != nil:
-			message = fmt.Sprintf("%s names no platform, so runtimes cannot tell where it runs", short(e.Digest))
+			message = fmt.Sprintf("%s names no platform, so runtimes cannot tell where it runs", imageref.ShortDigest(e.Digest))
 		default:
 			continue
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -22,7 +23,7 @@ func platformMismatch(s *subject) []finding {
 			remedy = "If the config is right, correct the entry:\n" + s.fixCommand() + "\nOtherwise: " + remedy
 		}
 		findings = append(findings, s.finding(report.PlatformMismatch, e.Platform, s.usesOn(e.Platform),
-			fmt.Sprintf("the index lists %s as %s, but its config says %s", short(e.Digest), listed, actual), remedy))
+			fmt.Sprintf("the index lists %s as %s, but its config says %s", imageref.ShortDigest(e.Digest), listed, actual), remedy))
 	}
 	return findings
 }

@@ -243,6 +243,3 @@ func (s *subject) setting() string {
 	}
 	return fmt.Sprintf(" (change %s at %s)", found[0].Key, place(found[0].File, found[0].Line))
 }
-
-// short abbreviates a digest for a sentence.
-func short(digest string) string { return digest[:min(len(digest), len("sha256:")+12)] }

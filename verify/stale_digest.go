@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 
+	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -20,7 +21,7 @@ func staleDigest(s *subject) []finding {
 		s.skip("tag", "only the digest was checked: "+im.TagErr.Error())
 	case im.TagDigest != s.ref.Digest && (s.hints.parent == nil || s.hints.parent.Digest != im.TagDigest):
 		return s.one(report.StaleDigest,
-			fmt.Sprintf("the tag %s now points to %s, but nodes will pull the pinned digest", s.ref.Tag, short(im.TagDigest)),
+			fmt.Sprintf("the tag %s now points to %s, but nodes will pull the pinned digest", s.ref.Tag, imageref.ShortDigest(im.TagDigest)),
 			fmt.Sprintf("If the pin was left behind, update it%s:\n  %s", s.setting(), s.pinned(im.TagDigest)))
 	}
 	return nil

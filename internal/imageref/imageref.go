@@ -86,3 +86,6 @@ func (r Ref) NamedLikeOLM() bool {
 	name := r.Path + ":" + r.Tag
 	return strings.Contains(name, "bundle") || strings.Contains(name, "catalog") || strings.Contains(name, "index")
 }
+
+// ShortDigest abbreviates a digest for a sentence or a table.
+func ShortDigest(digest string) string { return digest[:min(len(digest), len("sha256:")+12)] }

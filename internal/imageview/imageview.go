@@ -14,6 +14,7 @@ import (
 
 	"github.com/archcheck/archcheck/inspect"
 	"github.com/archcheck/archcheck/internal/console"
+	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -142,7 +143,7 @@ func (im Image) text(style console.Style) string {
 	var table strings.Builder
 	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
 	for _, e := range im.Entries {
-		_, _ = fmt.Fprintf(columns, "  %s\t%s\t%s\n", console.Clean(e.label()), e.Digest[:len("sha256:")+12], e.remarks(style))
+		_, _ = fmt.Fprintf(columns, "  %s\t%s\t%s\n", console.Clean(e.label()), imageref.ShortDigest(e.Digest), e.remarks(style))
 	}
 	_ = columns.Flush()
 	for line := range strings.Lines(table.String()) {

@@ -76,16 +76,10 @@ func (e Entry) Mislabelled() bool {
 		return true
 	case platform.OS(listed) != platform.OS(actual) || platform.Arch(listed) != platform.Arch(actual):
 		return true
-	case e.Platform.OSVersion != "" && e.Config.OSVersion != "" && osBuild(e.Platform.OSVersion) != osBuild(e.Config.OSVersion):
+	case e.Platform.OSVersion != "" && e.Config.OSVersion != "" && platform.OSBuild(e.Platform.OSVersion) != platform.OSBuild(e.Config.OSVersion):
 		return true
 	}
 	return e.Config.Variant != "" && !platform.Impossible(actual) && !platform.Serves(actual, listed)
-}
-
-// osBuild drops the revision of a Windows version, which runtimes ignore.
-func osBuild(version string) string {
-	parts := strings.Split(version, ".")
-	return strings.Join(parts[:min(3, len(parts))], ".")
 }
 
 // Labelled returns the entry with the platform of its config. What the entry

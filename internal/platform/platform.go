@@ -184,3 +184,9 @@ func Served(have []report.Platform, want report.Platform) bool {
 func Hides(baseline, p report.Platform) bool {
 	return baseline != p && Arch(p) != "arm" && Serves(baseline, p)
 }
+
+// OSBuild drops the revision of a Windows version, which runtimes ignore.
+func OSBuild(version string) string {
+	parts := strings.Split(version, ".")
+	return strings.Join(parts[:min(3, len(parts))], ".")
+}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/archcheck/archcheck/internal/console"
+	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/internal/index"
 	"github.com/archcheck/archcheck/publish"
 )
@@ -177,9 +178,9 @@ func (p *printer) entries(before, after *publish.Image) {
 		case r.Lost:
 			r.remark = "gone from the registry"
 		case r.Subject != "":
-			r.remark = "of " + short(r.Subject)
+			r.remark = "of " + imageref.ShortDigest(r.Subject)
 		}
-		text := strings.TrimRight(fmt.Sprintf("%s %-*s  %s  %s", r.mark, width, label(r.Entry), short(r.Digest), r.remark), " ")
+		text := strings.TrimRight(fmt.Sprintf("%s %-*s  %s  %s", r.mark, width, label(r.Entry), imageref.ShortDigest(r.Digest), r.remark), " ")
 		switch text = console.Clean(text); r.mark {
 		case "+":
 			text = p.Style.Green(text)
@@ -199,8 +200,6 @@ func label(e publish.Entry) string {
 	}
 	return strings.TrimSpace(cmp.Or(string(e.Platform), "no platform") + " " + e.OSVersion)
 }
-
-func short(digest string) string { return fmt.Sprintf("%.19s", digest) }
 
 var needs = map[publish.Need]string{
 	publish.NeedsRebuild:   "a rebuild",

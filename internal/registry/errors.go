@@ -49,7 +49,7 @@ func classify(ref imageref.Ref, err error) error {
 	return err
 }
 
-// settled reports whether err is the registry's word on the content.
-func settled(err error) bool {
+// Settled reports whether err is the registry's word on the content.
+func Settled(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)
 }

@@ -145,7 +145,7 @@ func (c *Client) byDigest(ctx context.Context, ref imageref.Ref,
 				return data, err
 			case err == nil:
 				return data, confirm(ctx, ref)
-			case !settled(err):
+			case !Settled(err):
 				return get(ctx, ref)
 			}
 			// What another repository lacks, this one may have.
@@ -181,7 +181,7 @@ func resolve(ctx context.Context, puller *remote.Puller, ref imageref.Ref) (stri
 
 // worthGetting reports whether a HEAD failed in a way that a GET may not.
 func worthGetting(ctx context.Context, err error) bool {
-	return err != nil && !settled(err) && !errors.As(err, new(*transport.Fault)) && ctx.Err() == nil
+	return err != nil && !Settled(err) && !errors.As(err, new(*transport.Fault)) && ctx.Err() == nil
 }
 
 // Blob returns a config or another small blob, named by ref's digest.

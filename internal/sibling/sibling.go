@@ -16,6 +16,7 @@ import (
 	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/internal/memo"
 	"github.com/archcheck/archcheck/internal/platform"
+	"github.com/archcheck/archcheck/internal/registry"
 	"github.com/archcheck/archcheck/internal/transport"
 	"github.com/archcheck/archcheck/report"
 )
@@ -65,13 +66,13 @@ func (f *Finder) Find(ctx context.Context, image *inspect.Image, want report.Pla
 	for _, name := range names {
 		found := f.Client.Image(ctx, name, func(p report.Platform) bool { return platform.Serves(p, want) })
 		if found.Err != nil {
-			if !settled(found.Err) {
+			if !registry.Settled(found.Err) {
 				search.Err = fmt.Errorf("%s: %w", name, found.Err)
 			}
 			continue
 		}
 		entry := found.Select(want)
-		if entry != nil && entry.Err != nil && !settled(entry.Err) {
+		if entry != nil && entry.Err != nil && !registry.Settled(entry.Err) {
 			search.Err = fmt.Errorf("%s: %w", name, entry.Err)
 			continue
 		}
@@ -136,7 +137,7 @@ func (f *Finder) peers(ctx context.Context, image *inspect.Image) ([]Candidate, 
 	ref, _ := imageref.Parse(image.Name)
 	whole := f.Client.Image(ctx, ref.WithDigest(image.Digest).String(), nil)
 	for _, e := range whole.Entries {
-		if e.Err != nil && !settled(e.Err) {
+		if e.Err != nil && !registry.Settled(e.Err) {
 			return nil, fmt.Errorf("%s: %w", image.Name, e.Err)
 		}
 		if e.Config != nil && !e.Data {
@@ -164,8 +165,4 @@ func reject(c Candidate, want report.Platform, peers []Candidate) string {
 		}
 	}
 	return ""
-}
-
-func settled(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)
 }
