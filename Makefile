@@ -16,10 +16,10 @@ test:
 
 # The race detector needs a C compiler.
 race:
-	CGO_ENABLED=1 go test -race -count=1 -timeout 20m ./verify ./inspect ./internal/transport
+	CGO_ENABLED=1 go test -race -count=1 -timeout 20m ./verify ./inspect ./internal/registry/transport
 
 bench: build
-	go run ./internal/bench bin/archcheck
+	go run ./tools/bench bin/archcheck
 
 e2e:
 	go test -tags e2e -count=1 -timeout 30m ./e2e
@@ -33,7 +33,7 @@ lint:
 	go vet -tags e2e ./...
 
 demo: build
-	@go run ./internal/demo bin/archcheck testdata/demo
+	@go run ./tools/demo bin/archcheck testdata/demo
 
 clean:
 	rm -rf bin build dist

@@ -13,7 +13,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/archcheck/archcheck/internal/chart"
+	"github.com/archcheck/archcheck/discover/internal/helm"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -60,11 +60,11 @@ func (f *finder) chart(ctx context.Context, target string) error {
 }
 
 // loadChart returns nil, and no error, for a chart that could not be fetched.
-func (f *finder) loadChart(ctx context.Context, target string) (*chart.Chart, error) {
+func (f *finder) loadChart(ctx context.Context, target string) (*helm.Chart, error) {
 	if !strings.HasPrefix(target, "oci://") {
-		return chart.Load(target, f.relative(target))
+		return helm.Load(target, f.relative(target))
 	}
-	ref, err := chart.ParseOCI(target)
+	ref, err := helm.ParseOCI(target)
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +87,7 @@ func (f *finder) loadChart(ctx context.Context, target string) (*chart.Chart, er
 		f.result.Unread = append(f.result.Unread, Unread{Name: ref.String(), Origin: origin, Err: err})
 		return nil, nil
 	}
-	return chart.Unpack("oci://"+ref.String(), data)
+	return helm.Unpack("oci://"+ref.String(), data)
 }
 
 // chartReader gathers one chart's references over all of its renders.
@@ -101,9 +101,9 @@ type chartReader struct {
 
 // take adds the references of a release that keep accepts, which it may change.
 // A nil keep accepts all.
-func (r *chartReader) take(ctx context.Context, release *chart.Release, keep func(*Reference) bool) {
+func (r *chartReader) take(ctx context.Context, release *helm.Release, keep func(*Reference) bool) {
 	var refs []*Reference
-	var queries, podQueries []*chart.Query
+	var queries, podQueries []*helm.Query
 	asked := map[*report.Origin]bool{}
 	var docs []*yaml.Node
 	for _, manifest := range release.Manifests {
@@ -116,11 +116,11 @@ func (r *chartReader) take(ctx context.Context, release *chart.Release, keep fun
 				continue
 			}
 			refs = append(refs, &ref)
-			queries = append(queries, &chart.Query{Manifest: manifest, Origin: &ref.Origin})
+			queries = append(queries, &helm.Query{Manifest: manifest, Origin: &ref.Origin})
 			for _, shared := range sharedOrigins(ref) {
 				if !asked[shared] {
 					asked[shared] = true
-					podQueries = append(podQueries, &chart.Query{Manifest: manifest, Origin: shared})
+					podQueries = append(podQueries, &helm.Query{Manifest: manifest, Origin: shared})
 				}
 			}
 		}
@@ -173,7 +173,7 @@ func use(ref *Reference) string {
 }
 
 // remark adds a release's notes and unread dependencies, each once.
-func (r *chartReader) remark(release *chart.Release) {
+func (r *chartReader) remark(release *helm.Release) {
 	for _, note := range release.Notes {
 		if !slices.Contains(r.result.Notes, note) {
 			r.result.Notes = append(r.result.Notes, note)
@@ -193,10 +193,10 @@ func (r *chartReader) remark(release *chart.Release) {
 var unnamed = regexp.MustCompile(`^([^/]*/)?([:@].*)?$|<nil>`)
 
 // optional adds the images that only switched-off components use.
-func (r *chartReader) optional(ctx context.Context, release *chart.Release) error {
+func (r *chartReader) optional(ctx context.Context, release *helm.Release) error {
 	always, containers := maps.Clone(r.images), map[[4]string]bool{}
 	var blank []string
-	notes, err := release.Optional(ctx, func(variant chart.Variant) {
+	notes, err := release.Optional(ctx, func(variant helm.Variant) {
 		r.take(ctx, variant.Release, func(ref *Reference) bool {
 			o := &ref.Origin
 			if ref.Err != nil && (variant.Partial || unnamed.MatchString(o.Written)) {
@@ -224,7 +224,7 @@ func (r *chartReader) optional(ctx context.Context, release *chart.Release) erro
 }
 
 // noteUnrendered says which images in the values no render used.
-func (r *chartReader) noteUnrendered(name string, release *chart.Release) {
+func (r *chartReader) noteUnrendered(name string, release *helm.Release) {
 	const shown = 4
 	keys := release.Unrendered(r.rendered)
 	if len(keys) == 0 || len(release.Manifests) == 0 && len(release.Unread) > 0 {

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/archcheck/archcheck/internal/cache"
-	"github.com/archcheck/archcheck/internal/chart"
+	"github.com/archcheck/archcheck/discover/internal/helm"
 	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/registry/cache"
 	"github.com/archcheck/archcheck/policy"
 )
 
@@ -18,19 +18,19 @@ import (
 // since a values file may be a pipe.
 type helmSetup struct {
 	options      ChartOptions
-	remote       *chart.Remote
-	files, flags []chart.Values
+	remote       *helm.Remote
+	files, flags []helm.Values
 	profiles     []chartProfile
 }
 
 type chartProfile struct {
 	name   string
-	values []chart.Values
+	values []helm.Values
 }
 
 // config puts a profile's values above the -f files and below the --set flags.
-func (h *helmSetup) config(profile []chart.Values) chart.Config {
-	return chart.Config{
+func (h *helmSetup) config(profile []helm.Values) helm.Config {
+	return helm.Config{
 		Values:      slices.Concat(h.files, profile, h.flags),
 		KubeVersion: h.options.KubeVersion,
 		APIVersions: h.options.APIVersions,
@@ -44,15 +44,15 @@ func (f *finder) prepareCharts(ctx context.Context) (err error) {
 	if f.helm != nil {
 		return nil
 	}
-	h := &helmSetup{options: f.opts.Chart, remote: &chart.Remote{Fetcher: f.opts.Fetcher, Cache: cache.Open(f.opts.CacheDir)}}
+	h := &helmSetup{options: f.opts.Chart, remote: &helm.Remote{Fetcher: f.opts.Fetcher, Cache: cache.Open(f.opts.CacheDir)}}
 	if h.files, err = f.valuesFiles(ctx, h.options.Values); err != nil {
 		return err
 	}
 	for _, text := range h.options.Set {
-		h.flags = append(h.flags, chart.Set(text, "--set", 0))
+		h.flags = append(h.flags, helm.Set(text, "--set", 0))
 	}
 	for _, text := range h.options.SetString {
-		h.flags = append(h.flags, chart.SetString(text))
+		h.flags = append(h.flags, helm.SetString(text))
 	}
 	if f.opts.Policy != nil {
 		for _, profile := range f.opts.Policy.Profiles {
@@ -67,7 +67,7 @@ func (f *finder) prepareCharts(ctx context.Context) (err error) {
 	return nil
 }
 
-func (f *finder) profileValues(ctx context.Context, profile policy.Profile) ([]chart.Values, error) {
+func (f *finder) profileValues(ctx context.Context, profile policy.Profile) ([]helm.Values, error) {
 	values, err := f.valuesFiles(ctx, profile.Values)
 	if err != nil {
 		return nil, err
@@ -86,14 +86,14 @@ func (f *finder) profileValues(ctx context.Context, profile policy.Profile) ([]c
 		}
 	}
 	for _, assignment := range profile.Set {
-		values = append(values, chart.Set(assignment, f.relative(file), lines[assignment]))
+		values = append(values, helm.Set(assignment, f.relative(file), lines[assignment]))
 	}
 	return values, nil
 }
 
 // valuesFiles reads what Helm's -f takes: paths, URLs and "-".
-func (f *finder) valuesFiles(ctx context.Context, files []string) ([]chart.Values, error) {
-	var all []chart.Values
+func (f *finder) valuesFiles(ctx context.Context, files []string) ([]helm.Values, error) {
+	var all []helm.Values
 	for _, file := range files {
 		var data []byte
 		var err error
@@ -105,7 +105,7 @@ func (f *finder) valuesFiles(ctx context.Context, files []string) ([]chart.Value
 			name = stdinName
 			data, err = document.Read(name, f.opts.Stdin)
 		case isURL && f.opts.Fetcher != nil:
-			name = chart.Redact(file)
+			name = helm.Redact(file)
 			if data, err = f.opts.Fetcher.Download(ctx, file); err != nil {
 				err = fmt.Errorf("%s: %w", name, err)
 			}
@@ -119,7 +119,7 @@ func (f *finder) valuesFiles(ctx context.Context, files []string) ([]chart.Value
 		if err != nil {
 			return nil, fmt.Errorf("values file: %w", err)
 		}
-		values, err := chart.ValuesFile(name, data)
+		values, err := helm.ValuesFile(name, data)
 		if err != nil {
 			return nil, err
 		}

@@ -13,11 +13,11 @@ import (
 	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/archcheck/archcheck/internal/compose"
+	"github.com/archcheck/archcheck/discover/internal/compose"
+	"github.com/archcheck/archcheck/discover/internal/imagescan"
 	"github.com/archcheck/archcheck/internal/document"
-	"github.com/archcheck/archcheck/internal/evidence"
-	"github.com/archcheck/archcheck/internal/imageref"
-	"github.com/archcheck/archcheck/internal/platform"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -191,7 +191,7 @@ func commandLine(node *yaml.Node) []string {
 // serviceMentions returns the images in a service's variables, command line and volumes.
 func (f *finder) serviceMentions(service compose.Service, owner report.Origin) []Reference {
 	fields := map[string]*yaml.Node{} // a map for each file
-	known := evidence.Known{Images: map[*yaml.Node]string{}}
+	known := imagescan.Known{Images: map[*yaml.Node]string{}}
 	for _, key := range slices.Sorted(maps.Keys(service)) {
 		value := service[key]
 		name, isVariable := strings.CutPrefix(key, "environment.")
@@ -208,7 +208,7 @@ func (f *finder) serviceMentions(service compose.Service, owner report.Origin) [
 	var refs []Reference
 	for _, file := range slices.Sorted(maps.Keys(fields)) {
 		owner.File = f.relative(file)
-		for _, ref := range references(evidence.Scan(fields[file], known), known, owner) {
+		for _, ref := range references(imagescan.Scan(fields[file], known), known, owner) {
 			ref.Kubernetes, ref.Workload, ref.Container = false, nil, nil
 			refs = append(refs, ref)
 		}

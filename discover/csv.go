@@ -3,8 +3,8 @@ package discover
 import (
 	"go.yaml.in/yaml/v3"
 
+	"github.com/archcheck/archcheck/discover/internal/imagescan"
 	"github.com/archcheck/archcheck/internal/document"
-	"github.com/archcheck/archcheck/internal/evidence"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -24,7 +24,7 @@ func (f *finder) csv(object *yaml.Node, owner report.Origin) []Reference {
 	skip(known, metadata, document.Get(spec, "relatedImages"))
 
 	operator := newOperator(metadata, owner)
-	refs := references(evidence.Scan(object, known), known, owner)
+	refs := references(imagescan.Scan(object, known), known, owner)
 	for _, ref := range relatedImages(document.Items(spec, "relatedImages"), owner) {
 		refs = append(refs, ref)
 		operator.RelatedImages = append(operator.RelatedImages, ref.Image)
@@ -87,7 +87,7 @@ func (f *finder) csvAnnotations(annotations *yaml.Node, owner report.Origin) []R
 			continue
 		}
 		entry := &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{key, value}}
-		found := references(evidence.Scan(entry, evidence.Known{}), evidence.Known{}, owner)
+		found := references(imagescan.Scan(entry, imagescan.Known{}), imagescan.Known{}, owner)
 		if via == report.Example {
 			found = f.examples(value, found)
 		}

@@ -11,11 +11,11 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/archcheck/archcheck/internal/compose"
+	"github.com/archcheck/archcheck/discover/internal/compose"
+	"github.com/archcheck/archcheck/discover/internal/imagescan"
+	"github.com/archcheck/archcheck/discover/internal/kustomize"
 	"github.com/archcheck/archcheck/internal/document"
-	"github.com/archcheck/archcheck/internal/evidence"
-	"github.com/archcheck/archcheck/internal/imageref"
-	"github.com/archcheck/archcheck/internal/kustomize"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -102,7 +102,7 @@ func isManifest(doc *yaml.Node) bool {
 
 // namesImages reports whether a document of no known form seems to name an image.
 func namesImages(doc *yaml.Node) bool {
-	return slices.ContainsFunc(evidence.Scan(doc, evidence.Known{}), func(m evidence.Mention) bool {
+	return slices.ContainsFunc(imagescan.Scan(doc, imagescan.Known{}), func(m imagescan.Mention) bool {
 		return imageref.HasVersion(m.Text) || m.Runs && m.Text != ""
 	})
 }

@@ -13,9 +13,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/archcheck/archcheck/discover/internal/imagescan"
 	"github.com/archcheck/archcheck/internal/document"
-	"github.com/archcheck/archcheck/internal/evidence"
-	"github.com/archcheck/archcheck/internal/imageref"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -59,7 +59,7 @@ type finder struct {
 	result  Result
 	catalog catalog
 	classes runtimeClasses
-	links   evidence.Links
+	links   imagescan.Links
 	helm    *helmSetup // nil until the first chart
 	// unknown and unused are files that seem to name images, but are of no known
 	// form, or lie unused under a kustomization.

@@ -15,9 +15,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/archcheck/archcheck/internal/compose"
+	"github.com/archcheck/archcheck/discover/internal/compose"
+	"github.com/archcheck/archcheck/discover/internal/kustomize"
 	"github.com/archcheck/archcheck/internal/document"
-	"github.com/archcheck/archcheck/internal/kustomize"
 )
 
 // listing is what a folder holds, sorted by who reads it.

@@ -8,8 +8,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/archcheck/archcheck/discover/internal/imagescan"
 	"github.com/archcheck/archcheck/internal/document"
-	"github.com/archcheck/archcheck/internal/evidence"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -42,7 +42,7 @@ func (f *finder) link(docs []*yaml.Node) {
 	for _, doc := range docs {
 		document.EachObject(doc, func(object *yaml.Node, _ string) { objects = append(objects, object) })
 	}
-	f.links = evidence.Link(objects)
+	f.links = imagescan.Link(objects)
 }
 
 func (f *finder) single(object *yaml.Node, kind string) []Reference {
@@ -56,7 +56,7 @@ func (f *finder) single(object *yaml.Node, kind string) []Reference {
 	switch {
 	case kind == "CustomResourceDefinition":
 		return schemaDefaults(document.Get(object, "spec"), owner)
-	case evidence.HoldsNoImages(object), builtIn && (kind == "Node" || isOldRevision(object, kind)):
+	case imagescan.HoldsNoImages(object), builtIn && (kind == "Node" || isOldRevision(object, kind)):
 		return nil
 	case kind == "RuntimeClass" && group == "node.k8s.io":
 		f.classes.add(object)
@@ -73,15 +73,15 @@ func (f *finder) single(object *yaml.Node, kind string) []Reference {
 		known.Pods[document.Get(object, path...)] = true
 	}
 	skipTriggered(object, known)
-	refs := references(evidence.Scan(object, known), known, owner)
+	refs := references(imagescan.Scan(object, known), known, owner)
 	markOwned(refs, object, kind)
 	return refs
 }
 
 // known returns what holds for every object: the policy's imagePaths, and that
 // records of the past and of the cluster's state are not references.
-func (f *finder) known(object *yaml.Node, kind string) evidence.Known {
-	known := evidence.Known{Pods: map[*yaml.Node]bool{}, Images: map[*yaml.Node]string{}, Skip: map[*yaml.Node]bool{}, Links: f.links}
+func (f *finder) known(object *yaml.Node, kind string) imagescan.Known {
+	known := imagescan.Known{Pods: map[*yaml.Node]bool{}, Images: map[*yaml.Node]string{}, Skip: map[*yaml.Node]bool{}, Links: f.links}
 	skip(known, document.Get(object, "status"), document.Get(object, "apiVersion"), document.Get(object, "metadata", "name"))
 	for key, value := range document.Pairs(document.Get(object, "metadata", "annotations")) {
 		if isRecord(key.Value) {
@@ -100,7 +100,7 @@ func (f *finder) known(object *yaml.Node, kind string) evidence.Known {
 	return known
 }
 
-func skip(known evidence.Known, nodes ...*yaml.Node) {
+func skip(known imagescan.Known, nodes ...*yaml.Node) {
 	for _, node := range nodes {
 		// A node that has an anchor may also stand somewhere that counts.
 		if node != nil && node.Anchor == "" {
@@ -123,7 +123,7 @@ func isOldRevision(object *yaml.Node, kind string) bool {
 
 // skipTriggered passes over the images that OpenShift fills in from an image
 // stream: blank ones, and those of the containers that a trigger names.
-func skipTriggered(object *yaml.Node, known evidence.Known) {
+func skipTriggered(object *yaml.Node, known imagescan.Known) {
 	annotated := document.Get(object, "metadata", "annotations", "image.openshift.io/triggers") != nil
 	named := follow(object, "spec.triggers.imageChangeParams.containerNames")
 	pod := document.Get(object, "spec", "template", "spec")
@@ -159,7 +159,7 @@ func follow(node *yaml.Node, path string) []*yaml.Node {
 }
 
 // references turns what was found in owner into references.
-func references(mentions []evidence.Mention, known evidence.Known, owner report.Origin) []Reference {
+func references(mentions []imagescan.Mention, known imagescan.Known, owner report.Origin) []Reference {
 	refs := make([]Reference, 0, len(mentions))
 	pods := map[*yaml.Node]*pod{}
 	for _, m := range mentions {
@@ -200,8 +200,8 @@ func secret(object *yaml.Node, owner report.Origin) []Reference {
 	for key, value := range document.Pairs(document.Get(object, "stringData")) {
 		values.Content = append(values.Content, key, value)
 	}
-	known := evidence.Known{Secret: true}
-	return references(evidence.Scan(values, known), known, owner)
+	known := imagescan.Known{Secret: true}
+	return references(imagescan.Scan(values, known), known, owner)
 }
 
 // schemaDefaults returns, as guesses, the tagged images that a CRD gives as the

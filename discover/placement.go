@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/archcheck/archcheck/internal/document"
-	"github.com/archcheck/archcheck/internal/owner"
+	"github.com/archcheck/archcheck/internal/kube/owner"
 )
 
 // markOwned records what an object from a cluster says about its workload,

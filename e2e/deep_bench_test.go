@@ -14,8 +14,8 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/archcheck/archcheck/internal/elftest"
-	"github.com/archcheck/archcheck/internal/testregistry"
+	elftest "github.com/archcheck/archcheck/internal/testing/elf"
+	testregistry "github.com/archcheck/archcheck/internal/testing/registry"
 )
 
 // imageShape describes an image of 2 GB, before compression.

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/archcheck/archcheck/inspect"
-	"github.com/archcheck/archcheck/internal/testregistry"
+	testregistry "github.com/archcheck/archcheck/internal/testing/registry"
 	"github.com/archcheck/archcheck/report"
 )
 

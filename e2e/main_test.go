@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/archcheck/archcheck/internal/testregistry"
+	testregistry "github.com/archcheck/archcheck/internal/testing/registry"
 	"github.com/archcheck/archcheck/report"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/archcheck/archcheck/internal/testregistry"
+	testregistry "github.com/archcheck/archcheck/internal/testing/registry"
 	"github.com/archcheck/archcheck/report"
 )
 

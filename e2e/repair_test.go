@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/archcheck/archcheck/internal/testregistry"
+	testregistry "github.com/archcheck/archcheck/internal/testing/registry"
 )
 
 // pulls has real clients confirm that an image is whole, and that each of them

@@ -17,8 +17,8 @@ import (
 
 	"github.com/sigstore/sigstore/pkg/cryptoutils"
 
-	"github.com/archcheck/archcheck/internal/testregistry"
-	"github.com/archcheck/archcheck/internal/testsigstore"
+	testregistry "github.com/archcheck/archcheck/internal/testing/registry"
+	testsigstore "github.com/archcheck/archcheck/internal/testing/sigstore"
 	"github.com/archcheck/archcheck/report"
 )
 

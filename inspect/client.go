@@ -12,11 +12,11 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/archcheck/archcheck/internal/cache"
-	"github.com/archcheck/archcheck/internal/imageref"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/registry"
+	"github.com/archcheck/archcheck/internal/registry/cache"
+	"github.com/archcheck/archcheck/internal/registry/transport"
 	"github.com/archcheck/archcheck/internal/signature"
-	"github.com/archcheck/archcheck/internal/transport"
 )
 
 // maxDownload bounds a chart archive or a chart repository's index.

@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/archcheck/archcheck/internal/imageref"
-	"github.com/archcheck/archcheck/internal/layer"
+	"github.com/archcheck/archcheck/inspect/internal/layer"
 	"github.com/archcheck/archcheck/internal/memo"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
 )
 
 // Each layer being read takes up to some 20 MiB, so few are read at once: eight

@@ -5,8 +5,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/archcheck/archcheck/internal/launch"
-	"github.com/archcheck/archcheck/internal/platform"
+	"github.com/archcheck/archcheck/inspect/internal/startup"
+	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -70,15 +70,15 @@ func (c *Contents) Start(p report.Platform, o Overrides) *Start {
 	if c.files == nil {
 		return nil
 	}
-	image := launch.Image{
+	image := startup.Image{
 		Entrypoint: c.config.Entrypoint, Cmd: c.config.Cmd, Env: c.config.Env, WorkingDir: c.config.WorkingDir, User: c.config.User,
 		Windows: platform.OS(p) == "windows",
 	}
-	container := launch.Container{Spec: o.Container, Pod: o.Pod, Compose: o.Compose}
-	process := launch.NewProcess(image, container)
+	container := startup.Container{Spec: o.Container, Pod: o.Pod, Compose: o.Compose}
+	process := startup.NewProcess(image, container)
 	process.Incomplete = c.Foreign > 0
-	result := launch.Trace(c.files, p, process)
-	if fault := launch.CheckUser(image, container); fault != nil && o.Pod != nil && platform.OS(p) == "linux" {
+	result := startup.Trace(c.files, p, process)
+	if fault := startup.CheckUser(image, container); fault != nil && o.Pod != nil && platform.OS(p) == "linux" {
 		result.Faults = append(result.Faults, *fault)
 	}
 
@@ -87,7 +87,7 @@ func (c *Contents) Start(p report.Platform, o Overrides) *Start {
 	for _, step := range result.Steps {
 		file := File{Role: string(step.Role), Name: step.Name, Path: step.Path}
 		if step.Program != nil {
-			file.Format, file.BuiltFor = step.Program.Format, launch.BuiltFor(step.Program)
+			file.Format, file.BuiltFor = step.Program.Format, startup.BuiltFor(step.Program)
 		} else if step.Script {
 			file.Format = "script"
 		}
@@ -110,12 +110,12 @@ type strayKey struct {
 	path, mounts string
 }
 
-func (c *Contents) straysOf(p report.Platform, process launch.Process) []launch.Stray {
+func (c *Contents) straysOf(p report.Platform, process startup.Process) []startup.Stray {
 	key := strayKey{p, process.Env["PATH"], strings.Join(process.Mounts, "\x00")}
 	strays, ok := c.strays.Load(key)
 	if !ok {
-		strays = launch.Strays(c.files, p, process)
+		strays = startup.Strays(c.files, p, process)
 		c.strays.Store(key, strays)
 	}
-	return strays.([]launch.Stray)
+	return strays.([]startup.Stray)
 }

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/archcheck/archcheck/inspect"
-	"github.com/archcheck/archcheck/internal/testregistry"
+	testregistry "github.com/archcheck/archcheck/internal/testing/registry"
 )
 
 func ExampleClient_Contents() {

@@ -6,7 +6,7 @@ import (
 	"log"
 
 	"github.com/archcheck/archcheck/inspect"
-	"github.com/archcheck/archcheck/internal/testregistry"
+	testregistry "github.com/archcheck/archcheck/internal/testing/registry"
 )
 
 func ExampleClient_Image() {

@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/archcheck/archcheck/internal/imageref"
-	"github.com/archcheck/archcheck/internal/layer"
+	"github.com/archcheck/archcheck/inspect/internal/layer"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/registry"
 )
 

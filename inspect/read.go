@@ -9,9 +9,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/archcheck/archcheck/internal/imageref"
-	"github.com/archcheck/archcheck/internal/platform"
-	"github.com/archcheck/archcheck/internal/transport"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/oci/platform"
+	"github.com/archcheck/archcheck/internal/registry/transport"
 	"github.com/archcheck/archcheck/report"
 )
 

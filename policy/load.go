@@ -9,8 +9,8 @@ import (
 
 	"github.com/archcheck/archcheck/internal/document"
 	"github.com/archcheck/archcheck/internal/glob"
-	"github.com/archcheck/archcheck/internal/imageref"
-	"github.com/archcheck/archcheck/internal/platform"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/report"
 )
 

@@ -9,8 +9,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/internal/index"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/signature"
 	"github.com/archcheck/archcheck/internal/store"
 )

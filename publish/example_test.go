@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/archcheck/archcheck/inspect"
-	"github.com/archcheck/archcheck/internal/testregistry"
+	testregistry "github.com/archcheck/archcheck/internal/testing/registry"
 	"github.com/archcheck/archcheck/publish"
 )
 

@@ -9,9 +9,9 @@ import (
 	"sync"
 
 	"github.com/archcheck/archcheck/discover"
+	"github.com/archcheck/archcheck/internal/builds"
 	"github.com/archcheck/archcheck/internal/glob"
-	"github.com/archcheck/archcheck/internal/imageref"
-	"github.com/archcheck/archcheck/internal/sibling"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
 )
@@ -44,7 +44,7 @@ func (o FixOptions) check(images []report.Image) error {
 		}
 	}
 	for _, template := range o.From {
-		if err := sibling.CheckTemplate(template); err != nil {
+		if err := builds.CheckTemplate(template); err != nil {
 			return err
 		}
 		if len(repositories) > 1 && !strings.Contains(template, "{repo}") {
@@ -75,7 +75,7 @@ func (p *Publisher) Fix(ctx context.Context, r *report.Report, options FixOption
 	if err := options.check(r.Images); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	finder := &sibling.Finder{Client: p.client, Templates: options.From}
+	finder := &builds.Finder{Client: p.client, Templates: options.From}
 	plan := &Plan{SchemaVersion: report.SchemaVersion, Changes: []Change{}, Unrepaired: []Unrepaired{}, separate: true}
 	byImage := map[string][]report.Finding{}
 	for _, f := range r.Findings {

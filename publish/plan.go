@@ -4,8 +4,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/internal/index"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/store"
 	"github.com/archcheck/archcheck/report"
 )

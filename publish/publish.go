@@ -14,9 +14,9 @@ import (
 	"strings"
 
 	"github.com/archcheck/archcheck/inspect"
-	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/internal/index"
-	"github.com/archcheck/archcheck/internal/platform"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/internal/signature"
 	"github.com/archcheck/archcheck/internal/store"
 	"github.com/archcheck/archcheck/report"

@@ -9,10 +9,10 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/archcheck/archcheck/inspect"
-	"github.com/archcheck/archcheck/internal/imageref"
+	"github.com/archcheck/archcheck/internal/builds"
 	"github.com/archcheck/archcheck/internal/index"
-	"github.com/archcheck/archcheck/internal/platform"
-	"github.com/archcheck/archcheck/internal/sibling"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/internal/store"
 	"github.com/archcheck/archcheck/report"
 )
@@ -24,7 +24,7 @@ var errNoBuild = store.Refuse("the builds of this release are not all published"
 type repair struct {
 	*Publisher
 	FixOptions
-	finder   *sibling.Finder
+	finder   *builds.Finder
 	deep     bool
 	image    report.Image
 	findings []report.Finding
@@ -125,7 +125,7 @@ func (r *repair) draft(ctx context.Context, dest imageref.Ref, old *index.Image)
 // else from per-platform builds. Half a release is not published.
 func (r *repair) create(ctx context.Context, dest imageref.Ref) (draft, error) {
 	required := r.image.Required
-	if twin, ok := sibling.Alias(dest); ok {
+	if twin, ok := builds.Alias(dest); ok {
 		im, err := r.store.Load(ctx, twin)
 		if err != nil && !store.Absent(err) {
 			return draft{}, err
@@ -158,7 +158,7 @@ func (r *repair) builds(ctx context.Context, dest imageref.Ref, old *index.Image
 		image.Visibility = r.client.Image(ctx, image.Name, func(report.Platform) bool { return false }).Visibility
 	}
 	var builds []*index.Image
-	picks := r.finder.Pick(ctx, image, want, func(c sibling.Candidate, p report.Platform) (string, error) {
+	picks := r.finder.Pick(ctx, image, want, func(c builds.Candidate, p report.Platform) (string, error) {
 		if target := r.unfit(old, p); target != "" && target != c.Entry.Target() {
 			return fmt.Sprintf("is for %s, and would not take the place of the %s image", c.Entry.Target(), target), nil
 		}

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/archcheck/archcheck/discover"
-	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/internal/index"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
 	"github.com/archcheck/archcheck/verify"

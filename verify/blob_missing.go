@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/archcheck/archcheck/internal/imageref"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/report"
 )
 

@@ -4,8 +4,8 @@ import (
 	"encoding/json"
 	"slices"
 
-	"github.com/archcheck/archcheck/internal/platform"
-	"github.com/archcheck/archcheck/internal/schedule"
+	"github.com/archcheck/archcheck/internal/kube/schedule"
+	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/report"
 )
 

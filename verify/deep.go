@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/archcheck/archcheck/inspect"
-	"github.com/archcheck/archcheck/internal/layer"
-	"github.com/archcheck/archcheck/internal/platform"
+	"github.com/archcheck/archcheck/internal/oci"
+	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -186,7 +186,7 @@ func layersUnread(s *subject) []finding {
 			continue
 		}
 		remedy := adviceFor(err)
-		if errors.Is(err, layer.ErrLimit) {
+		if errors.Is(err, oci.ErrLimit) {
 			remedy = "Split or shrink the layer, or verify this image without --deep."
 		}
 		findings = append(findings, s.finding(report.Unreachable, p, s.usesOn(p), fmt.Sprintf("its %s image could not be opened: %v", p, err), remedy))

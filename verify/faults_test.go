@@ -21,7 +21,7 @@ import (
 
 	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/inspect"
-	"github.com/archcheck/archcheck/internal/testregistry"
+	testregistry "github.com/archcheck/archcheck/internal/testing/registry"
 	"github.com/archcheck/archcheck/report"
 	"github.com/archcheck/archcheck/verify"
 )

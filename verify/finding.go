@@ -8,7 +8,7 @@ import (
 
 	"github.com/archcheck/archcheck/inspect"
 	"github.com/archcheck/archcheck/internal/glob"
-	"github.com/archcheck/archcheck/internal/platform"
+	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
 )

@@ -6,7 +6,7 @@ import (
 	"io/fs"
 
 	"github.com/archcheck/archcheck/inspect"
-	"github.com/archcheck/archcheck/internal/imageref"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/report"
 )
 

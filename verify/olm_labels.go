@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/archcheck/archcheck/discover"
-	"github.com/archcheck/archcheck/internal/platform"
+	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/report"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/archcheck/archcheck/internal/imageref"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/report"
 )
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/archcheck/archcheck/inspect"
-	"github.com/archcheck/archcheck/internal/imageref"
-	"github.com/archcheck/archcheck/internal/platform"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/report"
 )
 

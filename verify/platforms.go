@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/archcheck/archcheck/discover"
-	"github.com/archcheck/archcheck/internal/platform"
+	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/report"
 )
 

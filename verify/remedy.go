@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/archcheck/archcheck/inspect"
-	"github.com/archcheck/archcheck/internal/imageref"
-	"github.com/archcheck/archcheck/internal/platform"
-	"github.com/archcheck/archcheck/internal/sibling"
+	"github.com/archcheck/archcheck/internal/builds"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -96,7 +96,7 @@ func (r *run) adviseAbsent(ctx context.Context, s *subject) {
 	if s.data() {
 		required = nil
 	}
-	if alias, ok := sibling.Alias(s.ref); ok && r.siblings.Whole(ctx, alias, nil) != nil {
+	if alias, ok := builds.Alias(s.ref); ok && r.siblings.Whole(ctx, alias, nil) != nil {
 		s.hints.alias = alias.Tag
 		s.hints.aliasWhole = r.siblings.Whole(ctx, alias, required) != nil || r.Client.Image(ctx, alias.String(), nil).Labels()[bundleLabel] != ""
 		if !s.hints.aliasWhole {
@@ -114,7 +114,7 @@ func (r *run) adviseAbsent(ctx context.Context, s *subject) {
 
 func (r *run) findBuilds(ctx context.Context, s *subject, platforms []report.Platform) {
 	s.hints.builds, s.hints.rejected = map[report.Platform]string{}, map[report.Platform][]string{}
-	vet := func(c sibling.Candidate, _ report.Platform) (string, error) {
+	vet := func(c builds.Candidate, _ report.Platform) (string, error) {
 		ref, _ := imageref.Parse(c.Image.Name)
 		if ref.Repository() == s.ref.Repository() && slices.ContainsFunc(s.opened, func(o *opened) bool {
 			return o.entry.Digest == c.Entry.Digest && len(o.contents.Missing) > 0

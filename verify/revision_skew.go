@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/archcheck/archcheck/inspect"
-	"github.com/archcheck/archcheck/internal/sibling"
+	"github.com/archcheck/archcheck/internal/builds"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -13,7 +13,7 @@ func revisionSkew(s *subject) []finding {
 	entries := slices.DeleteFunc(s.entries(), func(e *inspect.Entry) bool { return e.Config == nil })
 	for i, a := range entries {
 		for _, b := range entries[i+1:] {
-			if key := sibling.Skew(a.Config.Labels, b.Config.Labels); key != "" && a.Target() != b.Target() {
+			if key := builds.Skew(a.Config.Labels, b.Config.Labels); key != "" && a.Target() != b.Target() {
 				return s.one(report.RevisionSkew,
 					fmt.Sprintf("its platforms are different builds: %s is %s on %s but %s on %s",
 						key, a.Config.Labels[key], a.Target(), b.Config.Labels[key], b.Target()),

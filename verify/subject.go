@@ -6,8 +6,8 @@ import (
 
 	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/inspect"
-	"github.com/archcheck/archcheck/internal/imageref"
-	"github.com/archcheck/archcheck/internal/platform"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
 )

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/archcheck/archcheck/internal/platform"
+	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/report"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/archcheck/archcheck/internal/schedule"
+	"github.com/archcheck/archcheck/internal/kube/schedule"
 	"github.com/archcheck/archcheck/report"
 )
 

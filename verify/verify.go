@@ -18,9 +18,9 @@ import (
 
 	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/inspect"
-	"github.com/archcheck/archcheck/internal/platform"
-	"github.com/archcheck/archcheck/internal/schedule"
-	"github.com/archcheck/archcheck/internal/sibling"
+	"github.com/archcheck/archcheck/internal/builds"
+	"github.com/archcheck/archcheck/internal/kube/schedule"
+	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
 )
@@ -52,7 +52,7 @@ type Options struct {
 type run struct {
 	Options
 	now      time.Time
-	siblings *sibling.Finder
+	siblings *builds.Finder
 	cluster  *cluster
 	// diagnosing says that the pods are deployed, so that no policy is a remedy.
 	diagnosing bool
@@ -80,7 +80,7 @@ func newRun(opts Options) *run {
 	opts.Policy = cmp.Or(opts.Policy, &policy.Policy{})
 	opts.Deep = opts.Deep || opts.Policy.Deep
 	opts.FailOn = cmp.Or(opts.FailOn, report.Error)
-	return &run{Options: opts, now: time.Now(), siblings: &sibling.Finder{Client: opts.Client}, cluster: newCluster(schedule.NewNodes(opts.Nodes))}
+	return &run{Options: opts, now: time.Now(), siblings: &builds.Finder{Client: opts.Client}, cluster: newCluster(schedule.NewNodes(opts.Nodes))}
 }
 
 // Run checks every image in found. What cannot be checked before ctx ends is

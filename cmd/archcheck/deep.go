@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/archcheck/archcheck/internal/console"
+	"github.com/archcheck/archcheck/internal/print/terminal"
 )
 
 // logEvery is how often a long read is mentioned where there is no terminal.
@@ -17,14 +17,14 @@ const logEvery = 10 * time.Second
 
 // watchLayers makes the client show its reading of layers on a progress line or,
 // without one, now and then in the log, so that a CI job does not look stalled.
-func (f *registryFlags) watchLayers(cmd *cobra.Command, line *console.Progress) {
+func (f *registryFlags) watchLayers(cmd *cobra.Command, line *terminal.Progress) {
 	var last time.Time
 	f.opts.Progress = func(done, total int64) {
 		if last.IsZero() {
 			last = time.Now()
 			limitMemory()
 		}
-		text := fmt.Sprintf("reading layers: %s of %s", console.Bytes(done), console.Bytes(total))
+		text := fmt.Sprintf("reading layers: %s of %s", terminal.Bytes(done), terminal.Bytes(total))
 		switch {
 		case line != nil && !f.verbose:
 			line.Set(text)

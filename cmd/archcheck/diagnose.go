@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/archcheck/archcheck/internal/cluster"
-	"github.com/archcheck/archcheck/internal/console"
+	"github.com/archcheck/archcheck/internal/kube/cluster"
+	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
 	"github.com/archcheck/archcheck/verify"
@@ -101,7 +101,7 @@ func (f *diagnoseFlags) run(cmd *cobra.Command, dumps []string) error {
 }
 
 func (f *diagnoseFlags) diagnose(ctx context.Context, cmd *cobra.Command, dumps []string, opts verify.Options) (*report.Report, error) {
-	progress := console.NewProgress(cmd.ErrOrStderr())
+	progress := terminal.NewProgress(cmd.ErrOrStderr())
 	defer progress.Clear()
 	if !f.registry.verbose {
 		opts.Progress = func(done, total int) { progress.Set(fmt.Sprintf("checked %d of %d images", done, total)) }

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/archcheck/archcheck/internal/console"
+	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/internal/spelling"
 )
 
@@ -93,7 +93,7 @@ func warnOfTypos(cmd *cobra.Command) {
 			continue
 		}
 		if meant, ok := spelling.Near(name, pipelineFlags); ok && variableFor(meant) != variable {
-			cmd.PrintErrf("archcheck: %s is not read: did you mean %s?\n", console.Clean(variable), variableFor(meant))
+			cmd.PrintErrf("archcheck: %s is not read: did you mean %s?\n", terminal.Clean(variable), variableFor(meant))
 		}
 	}
 }

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/archcheck/archcheck/internal/console"
 	"github.com/archcheck/archcheck/internal/manual"
+	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/internal/spelling"
 	"github.com/archcheck/archcheck/report"
 )
@@ -28,7 +28,7 @@ func newExplain() *cobra.Command {
 		Args:      cobra.MaximumNArgs(1),
 		ValidArgs: choices,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			style := console.Detect(cmd.OutOrStdout())
+			style := terminal.Detect(cmd.OutOrStdout())
 			text := manual.List(style)
 			if len(args) > 0 {
 				info, ok := report.Check(strings.ToLower(args[0])).Info()

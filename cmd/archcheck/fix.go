@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/archcheck/archcheck/internal/console"
+	"github.com/archcheck/archcheck/internal/builds"
 	"github.com/archcheck/archcheck/internal/glob"
-	"github.com/archcheck/archcheck/internal/output"
 	"github.com/archcheck/archcheck/internal/preview"
-	"github.com/archcheck/archcheck/internal/sibling"
+	"github.com/archcheck/archcheck/internal/print"
+	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/publish"
 	"github.com/archcheck/archcheck/report"
 	"github.com/archcheck/archcheck/verify"
@@ -66,7 +66,7 @@ func (f *fixFlags) check(cmd *cobra.Command) error {
 		}
 	}
 	for _, template := range f.from {
-		if err := sibling.CheckTemplate(template); err != nil {
+		if err := builds.CheckTemplate(template); err != nil {
 			return fmt.Errorf("--from: %w", err)
 		}
 	}
@@ -188,32 +188,32 @@ func (f *fixFlags) print(cmd *cobra.Command, plan *publish.Plan, r *report.Repor
 	footer := ""
 	switch planned := countChanges(plan, publish.Planned); {
 	case !f.apply && planned > 0:
-		footer = fmt.Sprintf("Nothing was written. Pass --apply to repair %s.", console.Count(planned, "tag"))
+		footer = fmt.Sprintf("Nothing was written. Pass --apply to repair %s.", terminal.Count(planned, "tag"))
 	case !f.apply && countChanges(plan, publish.Withheld) > 0:
 		footer = "Nothing was written. To repair, pass --apply and --repo."
 	case len(plan.Changes)+len(plan.Unrepaired) == 0:
 		footer = "Nothing to repair."
 	}
-	writePlan := func(w io.Writer, style console.Style) error {
+	writePlan := func(w io.Writer, style terminal.Style) error {
 		return preview.Write(w, plan, preview.Options{Style: style, Reasons: !f.apply, Footer: footer})
 	}
 	var err error
 	// No other format has a place for the plan, or for the undo commands in it.
 	if slices.ContainsFunc(f.out.destinations, func(d destination) bool {
-		return d.file == "" && d.format != output.Text && d.format != output.JSON
+		return d.file == "" && d.format != print.Text && d.format != print.JSON
 	}) {
-		err = writePlan(cmd.ErrOrStderr(), console.Detect(cmd.ErrOrStderr()))
+		err = writePlan(cmd.ErrOrStderr(), terminal.Detect(cmd.ErrOrStderr()))
 	}
-	return errors.Join(err, f.out.render(cmd, func(w io.Writer, format output.Format, style console.Style) error {
-		writeReport := func(w io.Writer, style console.Style) error { return writeReport(w, format, style, r, failOn) }
+	return errors.Join(err, f.out.render(cmd, func(w io.Writer, format print.Format, style terminal.Style) error {
+		writeReport := func(w io.Writer, style terminal.Style) error { return writeReport(w, format, style, r, failOn) }
 		switch format {
-		case output.JSON:
-			return output.WriteJSON(w, struct {
+		case print.JSON:
+			return print.WriteJSON(w, struct {
 				*report.Report
 				Changes    []publish.Change     `json:"changes"`
 				Unrepaired []publish.Unrepaired `json:"unrepaired"`
 			}{r, plan.Changes, plan.Unrepaired})
-		case output.Text:
+		case print.Text:
 			first, second := writeReport, writePlan
 			if f.apply {
 				first, second = second, first

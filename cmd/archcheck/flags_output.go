@@ -14,23 +14,23 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/archcheck/archcheck/internal/console"
-	"github.com/archcheck/archcheck/internal/output"
+	"github.com/archcheck/archcheck/internal/print"
+	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/report"
 )
 
 // outputFlags is the value of -o.
 type outputFlags struct {
 	// only holds the formats of a command that gives no verdict. Nil means all.
-	only         []output.Format
+	only         []print.Format
 	destinations []destination
 }
 
-var textOrJSON = []output.Format{output.Text, output.JSON}
+var textOrJSON = []print.Format{print.Text, print.JSON}
 
 // destination is one report to write. An empty file is standard output.
 type destination struct {
-	format output.Format
+	format print.Format
 	file   string
 }
 
@@ -40,7 +40,7 @@ func (f *outputFlags) register(cmd *cobra.Command) {
 
 func (f *outputFlags) formats() []string {
 	var names []string
-	for _, format := range output.Formats() {
+	for _, format := range print.Formats() {
 		if f.only == nil || slices.Contains(f.only, format) {
 			names = append(names, string(format))
 		}
@@ -54,7 +54,7 @@ func (f *outputFlags) Type() string   { return "format" }
 // Set refuses what would otherwise fail only after the run.
 func (f *outputFlags) Set(value string) error {
 	name, file, toFile := strings.Cut(value, "=")
-	format := output.Format(strings.ToLower(strings.TrimSpace(name)))
+	format := print.Format(strings.ToLower(strings.TrimSpace(name)))
 	switch {
 	case !slices.Contains(f.formats(), string(format)):
 		return fmt.Errorf("this command prints one of %s", strings.Join(f.formats(), ", "))
@@ -117,30 +117,30 @@ func takesFile(flag *pflag.Flag) bool {
 
 // write prints r to every destination.
 func (f *outputFlags) write(cmd *cobra.Command, r *report.Report, failOn report.Severity) error {
-	return f.render(cmd, func(w io.Writer, format output.Format, style console.Style) error {
+	return f.render(cmd, func(w io.Writer, format print.Format, style terminal.Style) error {
 		return writeReport(w, format, style, r, failOn)
 	})
 }
 
-func writeReport(w io.Writer, format output.Format, style console.Style, r *report.Report, failOn report.Severity) error {
-	return output.Write(w, format, r, output.Options{Version: currentVersion(), FailOn: failOn, Color: style.Color, Width: style.Width})
+func writeReport(w io.Writer, format print.Format, style terminal.Style, r *report.Report, failOn report.Severity) error {
+	return print.Write(w, format, r, print.Options{Version: currentVersion(), FailOn: failOn, Color: style.Color, Width: style.Width})
 }
 
 // printer prints a command's result in one format.
-type printer func(io.Writer, output.Format, console.Style) error
+type printer func(io.Writer, print.Format, terminal.Style) error
 
 // render prints to every destination, and as text if none is standard output.
 func (f *outputFlags) render(cmd *cobra.Command, printTo printer) error {
 	destinations := f.destinations
 	if !slices.ContainsFunc(destinations, func(d destination) bool { return d.file == "" }) {
-		destinations = append([]destination{{format: output.Text}}, destinations...)
+		destinations = append([]destination{{format: print.Text}}, destinations...)
 	}
 	var errs []error
 	for _, d := range destinations {
 		if d.file != "" {
 			errs = append(errs, writeReportFile(d, printTo))
 		} else {
-			errs = append(errs, printTo(cmd.OutOrStdout(), d.format, console.Detect(cmd.OutOrStdout())))
+			errs = append(errs, printTo(cmd.OutOrStdout(), d.format, terminal.Detect(cmd.OutOrStdout())))
 		}
 	}
 	return errors.Join(errs...)
@@ -148,7 +148,7 @@ func (f *outputFlags) render(cmd *cobra.Command, printTo printer) error {
 
 func writeReportFile(d destination, printTo printer) error {
 	var text bytes.Buffer
-	err := printTo(&text, d.format, console.Style{})
+	err := printTo(&text, d.format, terminal.Style{})
 	if err == nil {
 		err = os.MkdirAll(filepath.Dir(d.file), 0o777)
 	}

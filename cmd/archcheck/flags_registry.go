@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/archcheck/archcheck/inspect"
-	"github.com/archcheck/archcheck/internal/console"
-	"github.com/archcheck/archcheck/internal/transport"
+	"github.com/archcheck/archcheck/internal/print/terminal"
+	"github.com/archcheck/archcheck/internal/registry/transport"
 )
 
 // defaultTimeout is for runs that read only manifests. Reading layers and
@@ -59,7 +59,7 @@ func (f *registryFlags) client(cmd *cobra.Command) (*inspect.Client, error) {
 		opts.Rewrites[from] = to
 	}
 	if opts.CacheDir = f.cacheDir(); f.verbose {
-		opts.Log = console.CleanWriter(cmd.ErrOrStderr())
+		opts.Log = terminal.CleanWriter(cmd.ErrOrStderr())
 	}
 	return inspect.NewClient(opts)
 }

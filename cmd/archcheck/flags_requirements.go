@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/archcheck/archcheck/internal/cluster"
 	"github.com/archcheck/archcheck/internal/glob"
-	"github.com/archcheck/archcheck/internal/platform"
+	"github.com/archcheck/archcheck/internal/kube/cluster"
+	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/report"
 	"github.com/archcheck/archcheck/verify"
 )

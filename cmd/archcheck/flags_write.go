@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/archcheck/archcheck/inspect"
-	"github.com/archcheck/archcheck/internal/console"
-	"github.com/archcheck/archcheck/internal/output"
 	"github.com/archcheck/archcheck/internal/preview"
+	"github.com/archcheck/archcheck/internal/print"
+	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/publish"
 )
 
@@ -43,11 +43,11 @@ func (f *writeFlags) check(cmd *cobra.Command, registry *registryFlags) error {
 	return nil
 }
 
-func (f *writeFlags) publisher(client *inspect.Client, registry *registryFlags, progress *console.Progress) (*publish.Publisher, error) {
+func (f *writeFlags) publisher(client *inspect.Client, registry *registryFlags, progress *terminal.Progress) (*publish.Publisher, error) {
 	options := publish.Options{Force: f.force, SignKey: f.signKey, Password: []byte(os.Getenv("COSIGN_PASSWORD")), Flags: registry.carried()}
 	if progress != nil && !registry.verbose {
 		options.Progress = func(tag string, done, total int64) {
-			progress.Set(fmt.Sprintf("copied %s of %s to %s", console.Bytes(done), console.Bytes(total), tag))
+			progress.Set(fmt.Sprintf("copied %s of %s to %s", terminal.Bytes(done), terminal.Bytes(total), tag))
 		}
 	}
 	return publish.New(client, options)
@@ -95,7 +95,7 @@ func (f *tagFlags) run(cmd *cobra.Command, makePlan func(context.Context, *publi
 		return err
 	}
 	defer client.Close()
-	progress := console.NewProgress(cmd.ErrOrStderr())
+	progress := terminal.NewProgress(cmd.ErrOrStderr())
 	publisher, err := f.publisher(client, &f.registry, progress)
 	if err != nil {
 		return err
@@ -116,9 +116,9 @@ func (f *tagFlags) run(cmd *cobra.Command, makePlan func(context.Context, *publi
 		err = publisher.Apply(ctx, plan)
 	}
 	progress.Clear()
-	printErr := f.out.render(cmd, func(w io.Writer, format output.Format, style console.Style) error {
-		if format == output.JSON {
-			return output.WriteJSON(w, plan)
+	printErr := f.out.render(cmd, func(w io.Writer, format print.Format, style terminal.Style) error {
+		if format == print.JSON {
+			return print.WriteJSON(w, plan)
 		}
 		return preview.Write(w, plan, preview.Options{Style: style, Footer: footer})
 	})

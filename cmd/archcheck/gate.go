@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/archcheck/archcheck/discover"
-	"github.com/archcheck/archcheck/internal/console"
+	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/report"
 	"github.com/archcheck/archcheck/verify"
 )
@@ -32,7 +32,7 @@ func (f *gateFlags) register(cmd *cobra.Command) {
 type gate struct {
 	opts     verify.Options
 	releases []*release
-	progress *console.Progress
+	progress *terminal.Progress
 	cancel   context.CancelFunc
 }
 
@@ -40,7 +40,7 @@ type gate struct {
 // limit, which is timeout unless --timeout or a deep run says otherwise. The
 // caller closes the gate.
 func (f *gateFlags) open(cmd *cobra.Command, targets []string, timeout time.Duration) (context.Context, *gate, error) {
-	g := &gate{progress: console.NewProgress(cmd.ErrOrStderr())}
+	g := &gate{progress: terminal.NewProgress(cmd.ErrOrStderr())}
 	var err error
 	if g.opts, err = f.requirements.options(cmd, targets); err != nil {
 		return nil, nil, err

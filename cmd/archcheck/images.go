@@ -9,8 +9,8 @@ import (
 
 	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/inspect"
-	"github.com/archcheck/archcheck/internal/imageref"
-	"github.com/archcheck/archcheck/internal/output"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/print"
 	"github.com/archcheck/archcheck/report"
 	"github.com/archcheck/archcheck/verify"
 )
@@ -18,7 +18,7 @@ import (
 func newImages() *cobra.Command {
 	var targets targetFlags
 	var registry registryFlags
-	out := outputFlags{only: []output.Format{output.Text, output.JSON, output.Markdown}}
+	out := outputFlags{only: []print.Format{print.Text, print.JSON, print.Markdown}}
 	cmd := &cobra.Command{
 		Use:   "images TARGET...",
 		Short: "List the images that a release names, and where each is written",

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/archcheck/archcheck/internal/console"
+	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/internal/starter"
 	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
@@ -79,7 +79,7 @@ func runInit(cmd *cobra.Command, flags gateFlags, targets []string) error {
 	} else if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s.\n%s\n", console.Clean(file), console.CleanLines(draft.Summary()))
+	_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s.\n%s\n", terminal.Clean(file), terminal.CleanLines(draft.Summary()))
 	return err
 }
 

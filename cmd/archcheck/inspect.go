@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/archcheck/archcheck/internal/console"
-	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/internal/imageview"
-	"github.com/archcheck/archcheck/internal/output"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/print"
+	"github.com/archcheck/archcheck/internal/print/terminal"
 )
 
 func newInspect() *cobra.Command {
@@ -33,7 +33,7 @@ and 3 if one could not be read.`,
 					return fmt.Errorf("%q is not an image reference: %w", name, err)
 				}
 			}
-			progress, timeout := console.NewProgress(cmd.ErrOrStderr()), defaultTimeout
+			progress, timeout := terminal.NewProgress(cmd.ErrOrStderr()), defaultTimeout
 			if deep {
 				registry.watchLayers(cmd, progress)
 				timeout = 0
@@ -59,9 +59,9 @@ and 3 if one could not be read.`,
 			wg.Wait()
 			progress.Clear()
 			view := imageview.New(images)
-			err = out.render(cmd, func(w io.Writer, format output.Format, style console.Style) error {
-				if format == output.JSON {
-					return output.WriteJSON(w, view)
+			err = out.render(cmd, func(w io.Writer, format print.Format, style terminal.Style) error {
+				if format == print.JSON {
+					return print.WriteJSON(w, view)
 				}
 				return view.WriteText(w, style)
 			})

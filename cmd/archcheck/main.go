@@ -16,8 +16,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/archcheck/archcheck/internal/console"
-	_ "github.com/archcheck/archcheck/internal/quickstart" // a shorter start
+	_ "github.com/archcheck/archcheck/cmd/archcheck/internal/quickstart" // a shorter start
+	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -74,7 +74,7 @@ func main() {
 		signal.Stop(signals) // a second one kills
 		cancel(stopped{"the run was interrupted", context.Canceled})
 	}()
-	log.SetOutput(console.CleanWriter(os.Stderr)) // libraries quote their input there
+	log.SetOutput(terminal.CleanWriter(os.Stderr)) // libraries quote their input there
 	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 
@@ -84,7 +84,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	wrapped := fmt.Sprintf(".FlagUsagesWrapped %d", console.Detect(stdout).Width)
+	wrapped := fmt.Sprintf(".FlagUsagesWrapped %d", terminal.Detect(stdout).Width)
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages", wrapped))
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
@@ -94,7 +94,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if errors.As(err, &exit); exit.err != nil {
 		// Cobra indents its suggestions with tabs, which would be spelled out.
 		text := strings.ReplaceAll(strings.TrimRight(blameVariables(cmd, err).Error(), "\n"), "\n\t", "\n  ")
-		_, _ = fmt.Fprintln(stderr, "archcheck:", console.CleanLines(text))
+		_, _ = fmt.Fprintln(stderr, "archcheck:", terminal.CleanLines(text))
 	}
 	return exit.code
 }

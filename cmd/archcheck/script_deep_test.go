@@ -18,8 +18,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/archcheck/archcheck/internal/elftest"
-	"github.com/archcheck/archcheck/internal/testregistry"
+	elftest "github.com/archcheck/archcheck/internal/testing/elf"
+	testregistry "github.com/archcheck/archcheck/internal/testing/registry"
 )
 
 func init() {

@@ -18,7 +18,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/archcheck/archcheck/internal/testsigstore"
+	testsigstore "github.com/archcheck/archcheck/internal/testing/sigstore"
 )
 
 func init() {

@@ -81,7 +81,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/archcheck/archcheck/internal/testregistry"
+	testregistry "github.com/archcheck/archcheck/internal/testing/registry"
 )
 
 var updateScripts = flag.Bool("update", false, "rewrite the files in scripts that cmp finds different")

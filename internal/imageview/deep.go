@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/archcheck/archcheck/inspect"
-	"github.com/archcheck/archcheck/internal/console"
+	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -44,19 +44,19 @@ func Deep(ctx context.Context, client *inspect.Client, im *inspect.Image) Image 
 }
 
 // startText lists the files of an entry's start, and what would stop it.
-func (e Entry) startText(style console.Style) string {
+func (e Entry) startText(style terminal.Style) string {
 	if e.Start == nil {
 		return ""
 	}
 	var b strings.Builder
-	fmt.Fprintf(&b, "\n  %s starts\n", style.Bold(console.Clean(e.label())))
+	fmt.Fprintf(&b, "\n  %s starts\n", style.Bold(terminal.Clean(e.label())))
 	columns := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	row := func(role string, f inspect.File) {
 		name := f.Path
 		if strings.Contains(f.Name, "/") && f.Name != f.Path {
 			name = f.Name + " -> " + f.Path
 		}
-		_, _ = fmt.Fprintf(columns, "    %s\t%s\t%s\n", role, console.Clean(name), cmp.Or(string(f.BuiltFor), f.Format, "unknown format"))
+		_, _ = fmt.Fprintf(columns, "    %s\t%s\t%s\n", role, terminal.Clean(name), cmp.Or(string(f.BuiltFor), f.Format, "unknown format"))
 	}
 	for _, f := range e.Start.Files {
 		row(f.Role, f)
@@ -70,10 +70,10 @@ func (e Entry) startText(style console.Style) string {
 		if o.Doubtful {
 			colour = style.Yellow
 		}
-		fmt.Fprintf(&b, "    %s\n", colour(string(o.Check)+": "+console.Clean(o.Message)))
+		fmt.Fprintf(&b, "    %s\n", colour(string(o.Check)+": "+terminal.Clean(o.Message)))
 	}
 	if e.Start.Unknown != "" {
-		fmt.Fprintf(&b, "    %s\n", style.Dim("not followed further: "+console.Clean(e.Start.Unknown)))
+		fmt.Fprintf(&b, "    %s\n", style.Dim("not followed further: "+terminal.Clean(e.Start.Unknown)))
 	}
 	return b.String()
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/archcheck/archcheck/inspect"
-	"github.com/archcheck/archcheck/internal/console"
-	"github.com/archcheck/archcheck/internal/imageref"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -119,7 +119,7 @@ func entryOf(e inspect.Entry) Entry {
 }
 
 // WriteText prints the view for a person.
-func (v *View) WriteText(w io.Writer, style console.Style) error {
+func (v *View) WriteText(w io.Writer, style terminal.Style) error {
 	blocks := make([]string, len(v.Images))
 	for i, image := range v.Images {
 		blocks[i] = image.text(style)
@@ -128,14 +128,14 @@ func (v *View) WriteText(w io.Writer, style console.Style) error {
 	return err
 }
 
-func (im Image) text(style console.Style) string {
+func (im Image) text(style terminal.Style) string {
 	var b strings.Builder
-	b.WriteString(style.Bold(console.Clean(im.Image)) + "\n")
+	b.WriteString(style.Bold(terminal.Clean(im.Image)) + "\n")
 	if im.Digest != "" {
 		fmt.Fprintf(&b, "  %s\n  %s\n", im.Digest, strings.TrimSuffix(format(im.MediaType)+", "+string(im.Visibility), ", "))
 	}
 	if im.Error != "" {
-		b.WriteString("  " + style.Red(console.Clean(im.Error)) + "\n")
+		b.WriteString("  " + style.Red(terminal.Clean(im.Error)) + "\n")
 	}
 	if len(im.Entries) > 0 {
 		b.WriteString("\n")
@@ -143,7 +143,7 @@ func (im Image) text(style console.Style) string {
 	var table strings.Builder
 	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
 	for _, e := range im.Entries {
-		_, _ = fmt.Fprintf(columns, "  %s\t%s\t%s\n", console.Clean(e.label()), imageref.ShortDigest(e.Digest), e.remarks(style))
+		_, _ = fmt.Fprintf(columns, "  %s\t%s\t%s\n", terminal.Clean(e.label()), imageref.ShortDigest(e.Digest), e.remarks(style))
 	}
 	_ = columns.Flush()
 	for line := range strings.Lines(table.String()) {
@@ -165,19 +165,19 @@ func (e Entry) label() string {
 	return strings.TrimSpace(string(e.Platform) + " " + e.OSVersion)
 }
 
-func (e Entry) remarks(style console.Style) string {
+func (e Entry) remarks(style terminal.Style) string {
 	var remarks []string
 	if e.Size > 0 {
-		remarks = append(remarks, console.Bytes(e.Size))
+		remarks = append(remarks, terminal.Bytes(e.Size))
 	}
 	if e.Nested {
 		remarks = append(remarks, style.Yellow("in a nested index"))
 	}
 	if e.ConfigPlatform != "" {
-		remarks = append(remarks, style.Red("its config says "+console.Clean(string(e.ConfigPlatform))))
+		remarks = append(remarks, style.Red("its config says "+terminal.Clean(string(e.ConfigPlatform))))
 	}
 	if e.Error != "" {
-		remarks = append(remarks, style.Red(console.Clean(e.Error)))
+		remarks = append(remarks, style.Red(terminal.Clean(e.Error)))
 	}
 	return strings.Join(remarks, ", ")
 }
@@ -195,5 +195,5 @@ func format(mediaType string) string {
 	case types.DockerManifestSchema1:
 		return "Docker schema 1 manifest"
 	}
-	return console.Clean(mediaType)
+	return terminal.Clean(mediaType)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/archcheck/archcheck/internal/imageref"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
 )
 
 func platformOf(text string) *ocispec.Platform {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/archcheck/archcheck/internal/console"
+	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -25,9 +25,9 @@ func For(info report.CheckInfo) Entry {
 }
 
 // Text returns the entry for a terminal of the given style.
-func (e Entry) Text(style console.Style) string {
+func (e Entry) Text(style terminal.Style) string {
 	prose := func(text string) string {
-		return "  " + strings.Join(console.Wrap(text, min(style.Width, 100)-2), "\n  ")
+		return "  " + strings.Join(terminal.Wrap(text, min(style.Width, 100)-2), "\n  ")
 	}
 	return fmt.Sprintf("%s (%s by default)\n%s\n\n%s\n%s\n\n%s\n  %s\n\n%s\n%s\n",
 		style.Bold(string(e.Check)), e.Severity, prose(e.Summary),
@@ -37,11 +37,11 @@ func (e Entry) Text(style console.Style) string {
 }
 
 // List returns a line for each check.
-func List(style console.Style) string {
+func List(style terminal.Style) string {
 	const indent = 22
 	var b strings.Builder
 	for _, info := range report.Checks() {
-		lines := console.Wrap(info.Summary, style.Width-indent)
+		lines := terminal.Wrap(info.Summary, style.Width-indent)
 		b.WriteString(style.Bold(fmt.Sprintf("%-*s", indent, info.Check)) + strings.Join(lines, "\n"+strings.Repeat(" ", indent)) + "\n")
 	}
 	return b.String()

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/archcheck/archcheck/internal/console"
-	"github.com/archcheck/archcheck/internal/golden"
+	"github.com/archcheck/archcheck/internal/print/terminal"
+	"github.com/archcheck/archcheck/internal/testing/golden"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -15,8 +15,8 @@ func TestEveryCheckIsExplained(t *testing.T) {
 		if entry.Cause == "" || entry.Example == "" || entry.Remedy == "" {
 			t.Errorf("%s needs a cause, an example and a remedy in entries.go", info.Check)
 		}
-		for line := range strings.SplitSeq(entry.Text(console.Style{Width: 80}), "\n") {
-			if console.Width(line) > 80 {
+		for line := range strings.SplitSeq(entry.Text(terminal.Style{Width: 80}), "\n") {
+			if terminal.Width(line) > 80 {
 				t.Errorf("%s has a line wider than 80 columns: %s", info.Check, line)
 			}
 		}

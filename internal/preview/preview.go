@@ -9,15 +9,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/archcheck/archcheck/internal/console"
-	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/internal/index"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/publish"
 )
 
 // Options say how a plan is printed.
 type Options struct {
-	Style console.Style
+	Style terminal.Style
 	// Reasons also prints why changes were refused or failed, for a caller that
 	// does not report those as errors.
 	Reasons bool
@@ -57,9 +57,9 @@ func (p *printer) line(format string, args ...any) { fmt.Fprintf(&p.text, format
 func (p *printer) field(label, value string) {
 	const indent = 10
 	for line := range strings.SplitSeq(value, "\n") {
-		parts := console.Wrap(console.Clean(line), max(p.Style.Width-indent, 0))
+		parts := terminal.Wrap(terminal.Clean(line), max(p.Style.Width-indent, 0))
 		if strings.HasPrefix(line, "  ") {
-			parts = []string{p.Style.Cyan(console.Clean(line))}
+			parts = []string{p.Style.Cyan(terminal.Clean(line))}
 		}
 		for _, part := range parts {
 			p.line("  %s%s", p.Style.Dim(fmt.Sprintf("%-*s", indent-2, label)), part)
@@ -69,7 +69,7 @@ func (p *printer) field(label, value string) {
 }
 
 func (p *printer) change(c publish.Change) {
-	p.line("%s  %s", p.Style.Bold(console.Clean(c.Tag)), p.heading(c))
+	p.line("%s  %s", p.Style.Bold(terminal.Clean(c.Tag)), p.heading(c))
 	if c.Action == publish.Create || c.Action == publish.Move {
 		p.field("before", summary(c.Before))
 		p.field("after", summary(c.After))
@@ -94,7 +94,7 @@ func (p *printer) change(c publish.Change) {
 	}
 	// A write whose answer was lost may have landed.
 	if c.Undo != "" && (c.Status == publish.Done || c.Status == publish.Failed) {
-		p.line("  %s%s", p.Style.Dim("undo    "), p.Style.Cyan(console.Clean(c.Undo)))
+		p.line("  %s%s", p.Style.Dim("undo    "), p.Style.Cyan(terminal.Clean(c.Undo)))
 	}
 }
 
@@ -129,9 +129,9 @@ func summary(im *publish.Image) string {
 }
 
 func copied(c publish.Copy) string {
-	text := fmt.Sprintf("%s and %s (%s)", console.Count(c.Manifests, "manifest"), console.Count(c.Blobs, "blob"), console.Bytes(c.Bytes))
+	text := fmt.Sprintf("%s and %s (%s)", terminal.Count(c.Manifests, "manifest"), terminal.Count(c.Blobs, "blob"), terminal.Bytes(c.Bytes))
 	if c.Attached > 0 {
-		text += fmt.Sprintf(", with %s", console.Count(c.Attached, "attachment"))
+		text += fmt.Sprintf(", with %s", terminal.Count(c.Attached, "attachment"))
 	}
 	return text
 }
@@ -181,7 +181,7 @@ func (p *printer) entries(before, after *publish.Image) {
 			r.remark = "of " + imageref.ShortDigest(r.Subject)
 		}
 		text := strings.TrimRight(fmt.Sprintf("%s %-*s  %s  %s", r.mark, width, label(r.Entry), imageref.ShortDigest(r.Digest), r.remark), " ")
-		switch text = console.Clean(text); r.mark {
+		switch text = terminal.Clean(text); r.mark {
 		case "+":
 			text = p.Style.Green(text)
 		case "-":
@@ -214,8 +214,8 @@ func (p *printer) unrepaired(list []publish.Unrepaired) {
 	p.line("%s", p.Style.Bold("Not repaired"))
 	for _, u := range list {
 		what := strings.Join(strings.Fields(fmt.Sprint(u.Image, " ", u.Check, " ", u.Platform)), "  ")
-		p.line("  %s", console.Clean(what))
-		for _, line := range console.Wrap(console.Clean(fmt.Sprintf("needs %s: %s", needs[u.Needs], u.Why)), max(p.Style.Width-4, 0)) {
+		p.line("  %s", terminal.Clean(what))
+		for _, line := range terminal.Wrap(terminal.Clean(fmt.Sprintf("needs %s: %s", needs[u.Needs], u.Why)), max(p.Style.Width-4, 0)) {
 			p.line("    %s", line)
 		}
 	}

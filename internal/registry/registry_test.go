@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/archcheck/archcheck/internal/imageref"
-	"github.com/archcheck/archcheck/internal/testregistry"
-	"github.com/archcheck/archcheck/internal/transport"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/registry/transport"
+	testregistry "github.com/archcheck/archcheck/internal/testing/registry"
 )
 
 const config = `{"os": "linux"}`

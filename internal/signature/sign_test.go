@@ -16,9 +16,9 @@ import (
 	"github.com/sigstore/cosign/v2/pkg/cosign"
 	"github.com/sigstore/sigstore-go/pkg/root"
 
-	"github.com/archcheck/archcheck/internal/imageref"
-	"github.com/archcheck/archcheck/internal/testregistry"
-	"github.com/archcheck/archcheck/internal/testsigstore"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
+	testregistry "github.com/archcheck/archcheck/internal/testing/registry"
+	testsigstore "github.com/archcheck/archcheck/internal/testing/sigstore"
 	"github.com/archcheck/archcheck/policy"
 )
 

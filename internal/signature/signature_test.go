@@ -10,10 +10,10 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/archcheck/archcheck/internal/imageref"
-	"github.com/archcheck/archcheck/internal/testregistry"
-	"github.com/archcheck/archcheck/internal/testsigstore"
-	"github.com/archcheck/archcheck/internal/transport"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/registry/transport"
+	testregistry "github.com/archcheck/archcheck/internal/testing/registry"
+	testsigstore "github.com/archcheck/archcheck/internal/testing/sigstore"
 	"github.com/archcheck/archcheck/policy"
 )
 

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/archcheck/archcheck/internal/console"
-	"github.com/archcheck/archcheck/internal/imageref"
-	"github.com/archcheck/archcheck/internal/platform"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/oci/platform"
+	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -171,7 +171,7 @@ func (d *Draft) YAML() string {
 	b.WriteString("# What this release promises. `archcheck verify` holds every image to it.\nversion: 1\n\n")
 	b.WriteString("# Every image must serve each of these that its pod can be scheduled on.\n")
 	for _, remark := range d.remarks {
-		b.WriteString("# " + console.Clean(remark) + "\n")
+		b.WriteString("# " + terminal.Clean(remark) + "\n")
 	}
 	visibility := report.Public
 	if d.allPrivate {

@@ -17,7 +17,7 @@ import (
 	"oras.land/oras-go/v2/errdef"
 	"oras.land/oras-go/v2/registry"
 
-	"github.com/archcheck/archcheck/internal/imageref"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
 )
 
 // cosignTag is a tag such as sha256-….sig, and what it holds at the source.

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"sync"
 
-	"github.com/archcheck/archcheck/internal/transport"
+	"github.com/archcheck/archcheck/internal/registry/transport"
 )
 
 var repositoryPath = regexp.MustCompile(`^/v2/(.+)/(?:manifests|blobs|referrers)/[^/]+$`)

@@ -18,9 +18,9 @@ import (
 	"oras.land/oras-go/v2/registry"
 	"oras.land/oras-go/v2/registry/remote"
 
-	"github.com/archcheck/archcheck/internal/imageref"
 	"github.com/archcheck/archcheck/internal/index"
-	"github.com/archcheck/archcheck/internal/transport"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/registry/transport"
 )
 
 const (

@@ -1,0 +1,175 @@
+package helm
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	"helm.sh/helm/v4/pkg/strvals"
+
+	"github.com/archcheck/archcheck/internal/document"
+)
+
+// Values is one source of values: a file or a flag. Of several, later ones win.
+type Values struct {
+	file *valuesFile
+	// For a flag:
+	text     string
+	asString bool
+	source   string
+	line     int
+}
+
+// ValuesFile parses the content of a values file. Reports call it name.
+func ValuesFile(name string, data []byte) (Values, error) {
+	file, err := parseValues(name, data)
+	return Values{file: file}, err
+}
+
+// Set is an assignment in the syntax of --set, written at a line of source.
+// Line is 0 if source is a flag.
+func Set(text, source string, line int) Values {
+	return Values{text: text, source: source, line: line}
+}
+
+// SetString is the argument of a --set-string flag.
+func SetString(text string) Values {
+	return Values{text: text, source: "--set-string", asString: true}
+}
+
+// assign applies a flag to values.
+func (v Values) assign(values map[string]any) error {
+	parse := strvals.ParseInto
+	if v.asString {
+		parse = strvals.ParseIntoString
+	}
+	if err := parse(v.text, values); err != nil {
+		// The value is left out, because it may be a password.
+		key, _, _ := strings.Cut(v.text, "=")
+		return &document.Error{File: v.source, Line: v.line, Err: fmt.Errorf("cannot set %s: %w", key, err)}
+	}
+	return nil
+}
+
+// valuesFile holds a file both as Helm reads it and as it is written.
+type valuesFile struct {
+	name   string
+	values map[string]any
+	docs   []*yaml.Node
+}
+
+func parseValues(name string, data []byte) (*valuesFile, error) {
+	text, err := document.Text(data)
+	if err != nil {
+		return nil, &document.Error{File: name, Err: err}
+	}
+	// Helm decides what is valid. Our parser holds the limits and words errors better.
+	docs, fault := document.Parse(name, text)
+	if errors.Is(fault, document.ErrLimit) {
+		return nil, fault
+	}
+	values, err := loader.LoadValues(bytes.NewReader(text))
+	switch {
+	case err == nil:
+		return &valuesFile{name: name, values: values, docs: docs}, nil
+	case fault != nil:
+		return nil, fault
+	case slices.ContainsFunc(docs, func(doc *yaml.Node) bool { return !document.IsMap(doc) }):
+		err = errors.New("values must be a map of keys")
+	}
+	return nil, &document.Error{File: name, Err: err}
+}
+
+// keyPath leads to a value. Its elements are a map's keys and a list's indexes.
+type keyPath []step
+
+type step struct {
+	key   string
+	index int // -1 for a key
+}
+
+func (p keyPath) child(key string) keyPath { return append(slices.Clip(p), step{key, -1}) }
+func (p keyPath) item(index int) keyPath   { return append(slices.Clip(p), step{"", index}) }
+
+// String returns the path as --set takes it.
+func (p keyPath) String() string {
+	var text strings.Builder
+	for i, s := range p {
+		switch {
+		case s.index >= 0:
+			text.WriteString("[" + strconv.Itoa(s.index) + "]")
+		case i > 0:
+			text.WriteByte('.')
+			fallthrough
+		default:
+			text.WriteString(strings.ReplaceAll(s.key, ".", `\.`))
+		}
+	}
+	return text.String()
+}
+
+// in returns the value at the path, or nil.
+func (p keyPath) in(value any) any {
+	for _, s := range p {
+		fields, _ := value.(map[string]any)
+		items, _ := value.([]any)
+		switch {
+		case s.index < 0:
+			value = fields[s.key]
+		case s.index < len(items):
+			value = items[s.index]
+		default:
+			return nil
+		}
+	}
+	return value
+}
+
+// mapLeaves returns a deep copy of value with its scalars passed through change.
+func mapLeaves(value any, at keyPath, change func(keyPath, any) any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		fields := make(map[string]any, len(value))
+		for key, field := range value {
+			fields[key] = mapLeaves(field, at.child(key), change)
+		}
+		return fields
+	case []any:
+		items := make([]any, len(value))
+		for i, item := range value {
+			items[i] = mapLeaves(item, at.item(i), change)
+		}
+		return items
+	}
+	return change(at, value)
+}
+
+func mapValues(values map[string]any, change func(keyPath, any) any) map[string]any {
+	changed, _ := mapLeaves(values, nil, change).(map[string]any)
+	return changed
+}
+
+func keep(_ keyPath, value any) any { return value }
+
+// merge combines sources into fresh maps, marking them if t is not nil.
+func merge(sources []Values, t *tracer) (map[string]any, error) {
+	merged := map[string]any{}
+	for _, source := range sources {
+		if source.file != nil {
+			merged = loader.MergeMaps(merged, t.markFile(source.file))
+			continue
+		}
+		if err := source.assign(merged); err != nil {
+			return nil, err
+		}
+		if t != nil {
+			merged = t.markFlag(source, merged)
+		}
+	}
+	return merged, nil
+}

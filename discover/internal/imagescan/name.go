@@ -1,0 +1,116 @@
+package imagescan
+
+import (
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// claim is how firmly a key says that its value is an image.
+type claim int
+
+const (
+	silent   claim = iota
+	mentions       // IMAGE_PROXY, image-for-tests
+	names          // image, sidecarImage, --shell-image, imageName
+	promises       // RELATED_IMAGE_*
+)
+
+// name is what a key, variable or flag says about its value.
+type name struct {
+	text  string
+	words []string
+	says  claim
+	// denies marks keys such as imagePullPolicy, whose value is something else.
+	denies bool
+	// prose marks keys whose text is for people, or must not be shown, and closed those under which nothing is read.
+	prose, closed bool
+	// neutral marks keys such as "default", which say nothing by themselves.
+	neutral bool
+}
+
+func set(words string) map[string]bool {
+	members := map[string]bool{}
+	for word := range strings.FieldsSeq(words) {
+		members[word] = true
+	}
+	return members
+}
+
+var (
+	// Words after "image" that leave the value an image.
+	sameThing = set("name names ref refs reference references uri url spec override overrides list full path location")
+	// Last words that make the value something else.
+	otherThing = set(`policy policies secret secrets tag tags version versions registry registries digest sha prefix suffix
+		host hostname port addr address endpoint endpoints dir directory folder file format type size width height id ids
+		class family project stream streams selector pattern patterns regex regexp filter timeout interval period user
+		username password token enabled mirror mirrors namespace variant os arch mode`)
+	// Words before "image" that make it a picture or a disk, unless its value shows otherwise.
+	otherImage = set("logo icon background avatar banner favicon og preview thumbnail ami")
+	// Words before "image" that make it a rule about images.
+	ruleWords     = set("allowed exempt excluded exclude ignore ignored denied blocked skip")
+	proseWords    = set("description descriptions summary message comment comments documentation doc docs help readme notes note usage changelog changes md expr query password passwd token secret credentials")
+	producedWords = set("output destination dest")
+	neutralWords  = set("default defaults value values options option name ref reference uri url list items")
+	// Keys of Kubernetes objects whose values only look like references.
+	neverKeys = set(`labels matchLabels matchExpressions selector nodeSelector tolerations affinity managedFields
+		ownerReferences finalizers resourceNames roleRef subjects imagePullSecrets openAPIV3Schema`)
+)
+
+func readName(text string) name {
+	n := name{text: text, words: splitWords(text[strings.LastIndexByte(text, '/')+1:])}
+	if len(n.words) == 0 {
+		return n
+	}
+	last := n.words[len(n.words)-1]
+	n.neutral = len(n.words) == 1 && neutralWords[last]
+	at := -1
+	for i, word := range n.words {
+		if isImageWord(word) {
+			at = i
+		}
+	}
+	n.closed, n.prose = neverKeys[text], at < 0 && proseWords[last]
+	switch {
+	case strings.HasPrefix(text, "RELATED_IMAGE_"):
+		n.says = promises
+	case at < 0:
+		n.denies = otherThing[last] && last != "versions" && last != "version"
+	case at > 0 && ruleWords[n.words[at-1]]:
+		n.closed = true
+	case at > 0 && otherImage[n.words[at-1]], at < len(n.words)-1 && otherThing[last]:
+		n.denies = true
+	case !slices.ContainsFunc(n.words[at+1:], func(word string) bool { return !sameThing[word] }):
+		n.says = names
+	default:
+		n.says = mentions
+	}
+	return n
+}
+
+func isImageWord(word string) bool {
+	return word == "img" || word == "pullspec" || word == "imagename" || word == "imageref" ||
+		strings.HasSuffix(word, "image") || strings.HasSuffix(word, "images")
+}
+
+// splitWords splits camelCase, snake_case and kebab-case into lower-case words.
+func splitWords(text string) []string {
+	var words []string
+	start := -1
+	for i := 0; i <= len(text); i++ {
+		inWord := i < len(text) && (isLetter(text[i]) || isDigit(text[i]))
+		hump := inWord && start >= 0 && isUpper(text[i]) &&
+			(!isUpper(text[i-1]) || i+1 < len(text) && unicode.IsLower(rune(text[i+1])))
+		if start >= 0 && (!inWord || hump) {
+			words, start = append(words, strings.ToLower(text[start:i])), -1
+		}
+		if inWord && start < 0 {
+			start = i
+		}
+	}
+	return words
+}
+
+func isUpper(c byte) bool  { return 'A' <= c && c <= 'Z' }
+func isLetter(c byte) bool { return isUpper(c) || 'a' <= c && c <= 'z' }
+func isDigit(c byte) bool  { return '0' <= c && c <= '9' }

@@ -1,0 +1,202 @@
+// Package cluster reads the nodes and pods of a cluster, from what kubectl
+// printed or from the API server.
+package cluster
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/kube/owner"
+	"github.com/archcheck/archcheck/internal/kube/schedule"
+	"github.com/archcheck/archcheck/report"
+)
+
+// Snapshot is a cluster at one moment.
+type Snapshot struct {
+	Nodes []corev1.Node
+	Pods  []Pod
+	// Notes say what could not be read.
+	Notes []string
+}
+
+// Pod is a pod, with where it came from.
+type Pod struct {
+	Object *corev1.Pod
+	// Origin names the pod's owner, and locates the pod in a dump.
+	Origin report.Origin
+	// Lines gives the line of each container's image, by the container's name.
+	Lines map[string]int
+}
+
+// ReadNodes reads what "kubectl get nodes" prints as YAML or JSON. The path
+// "-" is stdin. Other objects are passed over, and no node is an error.
+func ReadNodes(path string, stdin io.Reader) ([]corev1.Node, error) {
+	d := dump{nodesOnly: true}
+	if err := d.read(path, stdin); err != nil {
+		return nil, err
+	}
+	if len(d.Nodes) == 0 {
+		return nil, &document.Error{File: d.file, Err: errors.New("holds no Node: give it the output of kubectl get nodes -o yaml")}
+	}
+	return d.Nodes, nil
+}
+
+// ReadDump reads what "kubectl get nodes,pods" prints as YAML or JSON, from one
+// file or several. The path "-" is stdin. An object that is given twice counts
+// as it was given last.
+func ReadDump(paths []string, stdin io.Reader) (*Snapshot, error) {
+	var d dump
+	for _, path := range paths {
+		if err := d.read(path, stdin); err != nil {
+			return nil, err
+		}
+	}
+	for i := range d.Pods {
+		pod := &d.Pods[i]
+		pod.Origin.Kind, pod.Origin.Name = d.owners.Of("Pod", &pod.Object.ObjectMeta)
+	}
+	return &d.Snapshot, nil
+}
+
+type dump struct {
+	Snapshot
+	nodesOnly bool
+	file      string
+	owners    owner.Index
+	nodeAt    map[string]int
+	podAt     map[string]int
+}
+
+func (d *dump) read(path string, stdin io.Reader) error {
+	if d.owners == nil {
+		d.owners, d.nodeAt, d.podAt = owner.Index{}, map[string]int{}, map[string]int{}
+	}
+	var data []byte
+	var err error
+	if d.file = shown(path); path == "-" {
+		d.file = "<stdin>"
+		data, err = document.Read(d.file, stdin)
+	} else {
+		data, err = document.ReadFile(path)
+	}
+	if err != nil {
+		return err
+	}
+	docs, err := document.Parse(d.file, data)
+	if err != nil {
+		return err
+	}
+	for _, doc := range docs {
+		document.EachObject(doc, func(object *yaml.Node, kind string) {
+			if err == nil {
+				err = d.add(object, kind)
+			}
+		})
+	}
+	return err
+}
+
+// shown returns a path as reports give it: relative to the working folder.
+func shown(path string) string {
+	if dir, err := os.Getwd(); err == nil && filepath.IsAbs(path) {
+		if relative, err := filepath.Rel(dir, path); err == nil {
+			path = relative
+		}
+	}
+	return filepath.ToSlash(filepath.Clean(path))
+}
+
+func (d *dump) add(object *yaml.Node, kind string) error {
+	var err error
+	switch core := cmp.Or(document.String(object, "apiVersion"), "v1") == "v1"; {
+	case kind == "Node" && core: // Longhorn and Calico have kinds of this name too
+		err = d.addNode(object)
+	case d.nodesOnly:
+	case kind == "Pod" && core:
+		err = d.addPod(object)
+	default:
+		d.owners.Add(kind, document.Get(object, "metadata"))
+	}
+	if err != nil {
+		return &document.Error{File: d.file, Line: object.Line, Err: err}
+	}
+	return nil
+}
+
+// addNode takes values as they are written, so that a node typed by hand may
+// say "gpu: true".
+func (d *dump) addNode(object *yaml.Node) error {
+	var node corev1.Node
+	if node.Name = document.String(object, "metadata", "name"); node.Name == "" {
+		return errors.New("a Node has no metadata.name")
+	}
+	node.Labels = map[string]string{}
+	for key, value := range document.Pairs(document.Get(object, "metadata", "labels")) {
+		node.Labels[key.Value] = document.String(value)
+	}
+	node.Spec.Unschedulable = slices.Contains([]string{"true", "yes", "on"}, strings.ToLower(document.String(object, "spec", "unschedulable")))
+	taints := document.Get(object, "spec", "taints")
+	if !document.IsNull(taints) && !document.IsList(taints) {
+		return fmt.Errorf("spec.taints of the Node %s is not a list", node.Name)
+	}
+	for _, item := range document.Items(taints) {
+		taint := corev1.Taint{Key: document.String(item, "key"), Value: document.String(item, "value"), Effect: corev1.TaintEffect(document.String(item, "effect"))}
+		effects := []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute}
+		if taint.Key == "" || !slices.Contains(effects, taint.Effect) {
+			return fmt.Errorf("a taint of the Node %s needs a key, and the effect NoSchedule, PreferNoSchedule or NoExecute", node.Name)
+		}
+		node.Spec.Taints = append(node.Spec.Taints, taint)
+	}
+	node.Status.NodeInfo.OperatingSystem = document.String(object, "status", "nodeInfo", "operatingSystem")
+	node.Status.NodeInfo.Architecture = document.String(object, "status", "nodeInfo", "architecture")
+	// Such a node would drop out of the required platforms unnoticed.
+	if d.nodesOnly && schedule.NewNode(&node).Platform == "" {
+		return fmt.Errorf("the Node %s has neither a %s label nor status.nodeInfo.architecture", node.Name, corev1.LabelArchStable)
+	}
+	d.Nodes = put(d.Nodes, d.nodeAt, node.Name, node)
+	return nil
+}
+
+func (d *dump) addPod(object *yaml.Node) error {
+	pod := Pod{Object: &corev1.Pod{}, Lines: map[string]int{}}
+	err := cmp.Or(
+		document.Decode(document.Get(object, "metadata"), &pod.Object.ObjectMeta),
+		document.Decode(document.Get(object, "spec"), &pod.Object.Spec),
+		document.Decode(document.Get(object, "status"), &pod.Object.Status),
+	)
+	if err != nil {
+		return fmt.Errorf("the Pod %s is not valid: %w", document.String(object, "metadata", "name"), err)
+	}
+	if pod.Object.Name == "" { // it would take the place of another such pod
+		return errors.New("a Pod has no metadata.name")
+	}
+	pod.Object.ManagedFields = nil
+	pod.Origin = report.Origin{Namespace: pod.Object.Namespace, File: d.file, Line: object.Line}
+	for _, list := range []string{"initContainers", "containers"} {
+		for _, container := range document.Items(object, "spec", list) {
+			pod.Lines[document.String(container, "name")] = cmp.Or(document.Get(container, "image"), container).Line
+		}
+	}
+	d.Pods = put(d.Pods, d.podAt, pod.Object.Namespace+"/"+pod.Object.Name, pod)
+	return nil
+}
+
+// put appends item to list, or replaces the one that has the same key.
+func put[T any](list []T, at map[string]int, key string, item T) []T {
+	if i, ok := at[key]; ok {
+		list[i] = item
+		return list
+	}
+	at[key] = len(list)
+	return append(list, item)
+}
