@@ -157,7 +157,7 @@ func (r *repair) builds(ctx context.Context, dest imageref.Ref, old *index.Image
 		// A report gives no visibility for an absent tag, but its repository has one.
 		image.Visibility = r.client.Image(ctx, image.Name, func(report.Platform) bool { return false }).Visibility
 	}
-	var builds []*index.Image
+	var found []*index.Image
 	picks := r.finder.Pick(ctx, image, want, func(c builds.Candidate, p report.Platform) (string, error) {
 		if target := r.unfit(old, p); target != "" && target != c.Entry.Target() {
 			return fmt.Sprintf("is for %s, and would not take the place of the %s image", c.Entry.Target(), target), nil
@@ -186,7 +186,7 @@ func (r *repair) builds(ctx context.Context, dest imageref.Ref, old *index.Image
 		}
 		why, err := r.vet(ctx, tag.WithDigest(c.Image.Digest), []report.Platform{p}, inImage)
 		if why == "" && err == nil {
-			builds = append(builds, im)
+			found = append(found, im)
 		}
 		return why, err
 	})
@@ -198,7 +198,7 @@ func (r *repair) builds(ctx context.Context, dest imageref.Ref, old *index.Image
 			r.failed[p] = pick.Rejected
 		}
 	}
-	return builds, nil
+	return found, nil
 }
 
 // relabel corrects the entries whose configs are right. It returns old itself if
