@@ -157,11 +157,14 @@ func (r *repair) builds(ctx context.Context, dest imageref.Ref, old *index.Image
 		// A report gives no visibility for an absent tag, but its repository has one.
 		image.Visibility = r.client.Image(ctx, image.Name, func(report.Platform) bool { return false }).Visibility
 	}
-	var found []*index.Image
-	picks := r.finder.Pick(ctx, image, want, func(c builds.Candidate, p report.Platform) (string, error) {
-		if target := r.unfit(old, p); target != "" && target != c.Entry.Target() {
-			return fmt.Sprintf("is for %s, and would not take the place of the %s image", c.Entry.Target(), target), nil
+	need := builds.Need{Image: image, Platforms: want}
+	for _, p := range want {
+		if r.unfit(old, p) != "" {
+			need.Unstartable = append(need.Unstartable, p)
 		}
+	}
+	var found []*index.Image
+	need.Vet = func(c builds.Candidate, p report.Platform) (string, error) {
 		tag, err := imageref.Parse(c.Image.Name)
 		if err != nil {
 			return "", err
@@ -189,9 +192,10 @@ func (r *repair) builds(ctx context.Context, dest imageref.Ref, old *index.Image
 			found = append(found, im)
 		}
 		return why, err
-	})
+	}
+	picks := r.finder.Pick(ctx, need)
 	for _, p := range want {
-		if pick := picks[p]; len(pick.Candidates) == 0 {
+		if pick := picks[p]; pick.Build == nil {
 			if pick.Err != nil {
 				return nil, fmt.Errorf("the search for a %s build failed: %w", p, pick.Err)
 			}

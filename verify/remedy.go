@@ -69,16 +69,10 @@ func (r *run) advise(ctx context.Context, s *subject) {
 				needed = append(needed, e.Platform)
 			}
 		}
-		for _, o := range s.opened {
-			if len(o.contents.Missing) > 0 && counts(report.BlobMissing) {
-				needed = append(needed, o.entry.Target())
-			}
+		if counts(report.BlobMissing) {
+			needed = append(needed, s.damaged()...)
 		}
-		for _, f := range s.apply([]check{binaryMismatch, cannotStart}) {
-			if f.Severity == report.Error {
-				needed = append(needed, f.Platform)
-			}
-		}
+		needed = append(needed, s.unstartable()...)
 		for _, p := range s.required {
 			if counts(report.PlatformInvalid) && s.image.Select(p) == nil && !slices.Contains(s.lacking(), p) {
 				needed = append(needed, p)
@@ -114,23 +108,33 @@ func (r *run) adviseAbsent(ctx context.Context, s *subject) {
 
 func (r *run) findBuilds(ctx context.Context, s *subject, platforms []report.Platform) {
 	s.hints.builds, s.hints.rejected = map[report.Platform]string{}, map[report.Platform][]string{}
-	vet := func(c builds.Candidate, _ report.Platform) (string, error) {
-		ref, _ := imageref.Parse(c.Image.Name)
-		if ref.Repository() == s.ref.Repository() && slices.ContainsFunc(s.opened, func(o *opened) bool {
-			return o.entry.Digest == c.Entry.Digest && len(o.contents.Missing) > 0
-		}) {
-			return "is the same image, and has lost the same layer", nil
-		}
-		if slices.ContainsFunc(s.opened, func(o *opened) bool { return o.entry.Digest == c.Entry.Digest && len(o.contents.Missing) == 0 }) {
-			return "is the same image", nil
-		}
-		return "", nil
-	}
-	for p, search := range r.siblings.Pick(ctx, s.image, platforms, vet) {
-		if s.hints.rejected[p] = search.Rejected; len(search.Candidates) > 0 {
-			s.hints.builds[p] = search.Candidates[0].Image.Name
+	need := builds.Need{Image: s.image, Platforms: platforms, Unstartable: s.unstartable(), Damaged: s.damaged()}
+	for p, choice := range r.siblings.Pick(ctx, need) {
+		s.hints.rejected[p] = choice.Rejected
+		if choice.Build != nil {
+			s.hints.builds[p] = choice.Build.Image.Name
 		}
 	}
+}
+
+// damaged returns the platforms whose entry has lost a layer.
+func (s *subject) damaged() (platforms []report.Platform) {
+	for _, o := range s.opened {
+		if len(o.contents.Missing) > 0 {
+			platforms = append(platforms, o.entry.Target())
+		}
+	}
+	return platforms
+}
+
+// unstartable returns the platforms whose entry is proved not to start.
+func (s *subject) unstartable() (platforms []report.Platform) {
+	for _, f := range s.apply([]check{binaryMismatch, cannotStart}) {
+		if f.Severity == report.Error {
+			platforms = append(platforms, f.Platform)
+		}
+	}
+	return platforms
 }
 
 // asked returns the reference that the registry was asked for, which is the one

@@ -37,69 +37,76 @@ type Candidate struct {
 	Entry *inspect.Entry
 }
 
-// Search is the outcome of [Finder.Find].
-type Search struct {
-	// Candidates holds the usable images, the likeliest first.
-	Candidates []Candidate
-	// Rejected says, in a sentence each, why other images of a fitting name will not do.
-	Rejected []string
-	// Err is a fault that left some name unchecked.
-	Err error
-}
-
 // Tags lists the tags of ref's repository.
 func (f *Finder) Tags(ctx context.Context, ref imageref.Ref) ([]string, error) {
 	return f.tags.Do(ctx, ref.Repository(), func() ([]string, error) { return f.Client.Tags(ctx, ref.Repository()) })
 }
 
-// Find looks for builds of image's release for the platform want. image need
-// not exist, but must be named by a tag.
-func (f *Finder) Find(ctx context.Context, image *inspect.Image, want report.Platform) Search {
-	var search Search
-	ref, err := imageref.Parse(image.Name)
+// find returns the builds of the needed release for want, the likeliest first.
+// The choice has the reasons for passing others over.
+func (f *Finder) find(ctx context.Context, need Need, want report.Platform) (candidates []Candidate, choice Choice) {
+	ref, err := imageref.Parse(need.Image.Name)
 	if err != nil || ref.Tag == "" {
-		return search
+		return nil, choice
 	}
-	var peers []Candidate
+	var current *inspect.Image // read only once there is something to compare with it
 	var names []string
-	names, search.Err = f.names(ctx, ref, want)
+	names, choice.Err = f.names(ctx, ref, want)
 	for _, name := range names {
 		found := f.Client.Image(ctx, name, func(p report.Platform) bool { return platform.Serves(p, want) })
+		c := Candidate{found, found.Select(want)}
+		if err := c.fault(); err != nil {
+			choice.Err = fmt.Errorf("%s: %w", name, err)
+			continue
+		}
 		if found.Err != nil {
-			if !registry.Settled(found.Err) {
-				search.Err = fmt.Errorf("%s: %w", name, found.Err)
-			}
 			continue
 		}
-		entry := found.Select(want)
-		if entry != nil && entry.Err != nil && !registry.Settled(entry.Err) {
-			search.Err = fmt.Errorf("%s: %w", name, entry.Err)
-			continue
-		}
-		if peers == nil {
-			if peers, err = f.peers(ctx, image); err != nil {
-				return Search{Err: err}
+		if current == nil {
+			if current, err = f.withConfigs(ctx, need.Image, ref); err != nil {
+				return nil, Choice{Err: err}
 			}
 		}
-		why := reject(Candidate{found, entry}, want, peers)
-		if why == "" && f.exposes(image, ref, found, want) {
-			why = "is private, and copying it would publish it: name it with --from if that is meant"
+		why := c.unusable(want)
+		if why == "" {
+			why = cmp.Or(c.otherRelease(current), f.exposes(need.Image, ref, found, want), need.noBetter(c, want, current))
 		}
 		if why != "" {
-			search.Rejected = append(search.Rejected, name+" "+why)
-		} else {
-			search.Candidates = append(search.Candidates, Candidate{found, entry})
+			choice.Rejected = append(choice.Rejected, name+" "+why)
+			continue
 		}
+		candidates = append(candidates, c)
 	}
-	return search
+	return candidates, choice
 }
 
-// exposes reports whether copying found to image, at ref, could publish a private
+// fault returns the error that kept c from being read, unless the registry said
+// that it is absent or refused it.
+func (c Candidate) fault() error {
+	err := c.Image.Err
+	if err == nil && c.Entry != nil {
+		err = c.Entry.Err
+	}
+	if registry.Settled(err) {
+		return nil
+	}
+	return err
+}
+
+// exposes objects if copying found to image, at ref, could publish a private
 // build that none of the user's templates names.
-func (f *Finder) exposes(image *inspect.Image, ref imageref.Ref, found *inspect.Image, want report.Platform) bool {
-	_, same := imageref.CutPrefix(found.Name, ref.Repository())
-	return found.Visibility == report.Private && image.Visibility != report.Private && !same &&
-		!slices.ContainsFunc(f.Templates, func(template string) bool { return expand(template, ref, want) == found.Name })
+func (f *Finder) exposes(image *inspect.Image, ref imageref.Ref, found *inspect.Image, want report.Platform) string {
+	named := slices.ContainsFunc(f.Templates, func(template string) bool { return expand(template, ref, want) == found.Name })
+	if named || sameRepository(found, image) || found.Visibility != report.Private || image.Visibility == report.Private {
+		return ""
+	}
+	return "is private, and copying it would publish it: name it with --from if that is meant"
+}
+
+func sameRepository(a, b *inspect.Image) bool {
+	x, _ := imageref.Parse(a.Name)
+	y, _ := imageref.Parse(b.Name)
+	return x.Repository() == y.Repository()
 }
 
 // names returns where to look. If a fault hid the list of tags, it returns the
@@ -128,27 +135,23 @@ func (f *Finder) names(ctx context.Context, ref imageref.Ref, want report.Platfo
 	return names, fault
 }
 
-// peers returns the entries that a new one would stand beside or replace, with their configs.
-func (f *Finder) peers(ctx context.Context, image *inspect.Image) ([]Candidate, error) {
-	peers := []Candidate{}
+// withConfigs reads every entry of image, at ref: a new one would stand beside
+// or replace them. An absent image has none.
+func (f *Finder) withConfigs(ctx context.Context, image *inspect.Image, ref imageref.Ref) (*inspect.Image, error) {
 	if image.Err != nil {
-		return peers, nil
+		return &inspect.Image{Name: image.Name}, nil
 	}
-	ref, _ := imageref.Parse(image.Name)
 	whole := f.Client.Image(ctx, ref.WithDigest(image.Digest).String(), nil)
 	for _, e := range whole.Entries {
 		if e.Err != nil && !registry.Settled(e.Err) {
 			return nil, fmt.Errorf("%s: %w", image.Name, e.Err)
 		}
-		if e.Config != nil && !e.Data {
-			peers = append(peers, Candidate{whole, &e})
-		}
 	}
-	return peers, whole.Err
+	return whole, whole.Err
 }
 
-// reject says why c cannot join peers as their build for want, or returns "".
-func reject(c Candidate, want report.Platform, peers []Candidate) string {
+// unusable says why c is no sound build for want, or returns "".
+func (c Candidate) unusable(want report.Platform) string {
 	switch entry := c.Entry; {
 	case entry == nil:
 		return fmt.Sprintf("has no %s image", want)
@@ -159,8 +162,16 @@ func reject(c Candidate, want report.Platform, peers []Candidate) string {
 	case entry.Config.Platform == "" || entry.Mislabelled():
 		return fmt.Sprintf("is really built for %s", cmp.Or(entry.Config.Platform, "no platform"))
 	}
-	for _, peer := range peers {
-		if why := c.differs(peer); why != "" {
+	return ""
+}
+
+// otherRelease says how c shows that it is not of image's release, or returns "".
+func (c Candidate) otherRelease(image *inspect.Image) string {
+	for _, e := range image.Entries {
+		if e.Config == nil || e.Data {
+			continue
+		}
+		if why := c.differs(Candidate{image, &e}); why != "" {
 			return "is another build: " + why
 		}
 	}

@@ -3,6 +3,7 @@ package builds
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -12,36 +13,76 @@ import (
 	"github.com/archcheck/archcheck/report"
 )
 
+// Need says which platforms an image needs other builds for.
+type Need struct {
+	// Image need not exist, but must be named by a tag.
+	Image     *inspect.Image
+	Platforms []report.Platform
+	// Unstartable lists the platforms whose present entry cannot start, and
+	// Damaged those whose entry has lost a layer.
+	Unstartable, Damaged []report.Platform
+	// Vet, if set, takes a closer look at a build that is otherwise acceptable.
+	// Without it only manifests and configs are read.
+	Vet Vet
+}
+
 // Vet says why a candidate will not do for a platform, or returns "" to take it.
 type Vet func(Candidate, report.Platform) (why string, err error)
 
-// Pick finds at most one build for each of want, so that all can stand in one
-// index. vet, if not nil, has the last word on each.
-func (f *Finder) Pick(ctx context.Context, image *inspect.Image, want []report.Platform, vet Vet) map[report.Platform]Search {
-	picks := map[report.Platform]Search{}
+// Choice is the outcome of [Finder.Pick] for one platform.
+type Choice struct {
+	// Build is nil if none will do.
+	Build *Candidate
+	// Rejected says, in a sentence each, why other images of a fitting name will not do.
+	Rejected []string
+	// Err is a fault that left some name unchecked.
+	Err error
+}
+
+// Pick chooses at most one build for each platform, so that all can stand in
+// one index. Remedies and repairs both ask it, so they name the same builds.
+func (f *Finder) Pick(ctx context.Context, need Need) map[report.Platform]Choice {
+	choices := map[report.Platform]Choice{}
 	var chosen []Candidate
-	for _, p := range want {
-		search := f.Find(ctx, image, p)
-		candidates := search.Candidates
-		search.Candidates = nil
+	for _, p := range need.Platforms {
+		candidates, choice := f.find(ctx, need, p)
 		for _, c := range candidates {
-			why, err := clash(c, chosen), error(nil)
-			if why == "" && vet != nil {
-				why, err = vet(c, p)
-			}
-			if err != nil {
-				search.Err = err
-				continue
+			why := clash(c, chosen)
+			if why == "" && need.Vet != nil {
+				var err error
+				if why, err = need.Vet(c, p); err != nil {
+					choice.Err = err
+					continue
+				}
 			}
 			if why == "" {
-				search.Candidates, chosen = []Candidate{c}, append(chosen, c)
+				choice.Build = &c
+				chosen = append(chosen, c)
 				break
 			}
-			search.Rejected = append(search.Rejected, c.Image.Name+" "+why)
+			choice.Rejected = append(choice.Rejected, c.Image.Name+" "+why)
 		}
-		picks[p] = search
+		choices[p] = choice
 	}
-	return picks
+	return choices
+}
+
+// noBetter says why c would not mend the entry that current has for p, or returns "".
+func (n Need) noBetter(c Candidate, p report.Platform, current *inspect.Image) string {
+	entry := current.Select(p)
+	if entry == nil {
+		return ""
+	}
+	unstartable, same := slices.Contains(n.Unstartable, p), entry.Digest == c.Entry.Digest
+	switch {
+	case unstartable && same:
+		return "is the same image"
+	case unstartable && entry.Target() != c.Entry.Target():
+		return fmt.Sprintf("is for %s, and would not take the place of the %s image", c.Entry.Target(), entry.Target())
+	case same && slices.Contains(n.Damaged, p) && sameRepository(c.Image, current):
+		return "is the same image, and has lost the same layer"
+	}
+	return ""
 }
 
 // clash says why c cannot stand beside the builds already chosen, or returns "".

@@ -94,7 +94,7 @@ func (f *Finder) Whole(ctx context.Context, ref imageref.Ref, want []report.Plat
 	})
 	if im.Err != nil || slices.ContainsFunc(want, func(p report.Platform) bool {
 		e := im.Select(p)
-		return reject(Candidate{im, e}, p, nil) != "" || e.Nested
+		return Candidate{im, e}.unusable(p) != "" || e.Nested
 	}) {
 		return nil
 	}
