@@ -71,7 +71,8 @@ func (d *decoder) policyFields(p *Policy) fields {
 }
 
 func (d *decoder) version(v value) {
-	switch n, err := strconv.Atoi(d.text(v)); {
+	n, err := strconv.Atoi(d.text(v))
+	switch {
 	case err != nil || n < 1:
 		d.fail(v, "unknown version %q: write version: %d", v.Value, version)
 	case n > version:
@@ -155,7 +156,8 @@ func (d *decoder) imagePath(v value) (p ImagePath) {
 	d.object(v, fields{
 		"kind": func(v value) { p.Kind = d.text(v) },
 		"path": func(v value) {
-			if p.Path = pathDecoration.ReplaceAllString(d.text(v), ""); !dottedKeys.MatchString(p.Path) {
+			p.Path = pathDecoration.ReplaceAllString(d.text(v), "")
+			if !dottedKeys.MatchString(p.Path) {
 				d.fail(v, "path %q must be keys joined by dots, such as spec.engine.ref; every item of a list on the way is read", v.Value)
 			}
 		},
@@ -239,7 +241,8 @@ func (d *decoder) date(v value) time.Time {
 func (d *decoder) signature(v value) *Signature {
 	s := &Signature{}
 	d.object(v, d.signatureFields(s))
-	switch keyless := s.Identity != "" || s.Issuer != ""; {
+	keyless := s.Identity != "" || s.Issuer != ""
+	switch {
 	case s.Key != "" && keyless:
 		d.fail(v, "a signature has either a key or an identity and an issuer, not both")
 	case s.Key == "" && (s.Identity == "" || s.Issuer == ""):

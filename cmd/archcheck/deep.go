@@ -22,7 +22,6 @@ func (f *registryFlags) watchLayers(cmd *cobra.Command, line *terminal.Progress)
 	f.opts.Progress = func(done, total int64) {
 		if last.IsZero() {
 			last = time.Now()
-			limitMemory()
 		}
 		text := fmt.Sprintf("reading layers: %s of %s", terminal.Bytes(done), terminal.Bytes(total))
 		switch {

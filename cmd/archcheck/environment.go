@@ -64,7 +64,8 @@ func applyEnvironment(cmd *cobra.Command, args []string) (err error) {
 	}
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		variable := variableFor(flag.Name)
-		switch text := strings.TrimSpace(os.Getenv(variable)); {
+		text := strings.TrimSpace(os.Getenv(variable))
+		switch {
 		case flag.Changed || err != nil:
 		case text == "" || slices.Contains(unread, flag.Name):
 			err = applyHelm(cmd, flag, args)
@@ -132,7 +133,8 @@ func valuesFor(flag *pflag.Flag, text string) []string {
 // Helm fills in a namespace even if none was given, which must not narrow a dump.
 func applyHelm(cmd *cobra.Command, flag *pflag.Flag, args []string) error {
 	value := os.Getenv(map[string]string{"namespace": "HELM_NAMESPACE", "context": "HELM_KUBECONTEXT"}[flag.Name])
-	if value == "" || os.Getenv("HELM_PLUGIN_NAME") != "archcheck" || cmd.Name() == "diagnose" && len(args) > 0 {
+	readsDump := cmd.Name() == "diagnose" && len(args) > 0
+	if value == "" || os.Getenv("HELM_PLUGIN_NAME") != "archcheck" || readsDump {
 		return nil
 	}
 	return cmd.Flags().Set(flag.Name, value)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -17,7 +16,6 @@ import (
 	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/publish"
 	"github.com/archcheck/archcheck/report"
-	"github.com/archcheck/archcheck/verify"
 )
 
 type fixFlags struct {
@@ -78,42 +76,47 @@ func (f *fixFlags) run(cmd *cobra.Command, targets []string) error {
 		return err
 	}
 	timeout := defaultTimeout
-	if f.apply = f.apply && !f.write.dryRun; f.apply {
+	f.apply = f.apply && !f.write.dryRun
+	if f.apply {
 		timeout = 0
 	}
-	ctx, g, err := f.gate.open(cmd, targets, timeout)
+	s, err := f.gate.start(cmd, targets, timeout)
 	if err != nil {
 		return err
 	}
-	defer g.close()
-	publisher, err := f.write.publisher(g.opts.Client, &f.gate.registry, g.progress)
+	defer s.close()
+	g, err := s.open(targets)
 	if err != nil {
 		return err
 	}
-	plan, r, err := f.plan(ctx, g, publisher)
+	publisher, err := f.write.publisher(s.opts.Client, &f.gate.registry, s.progress)
+	if err != nil {
+		return err
+	}
+	plan, r, err := g.Fix(s.ctx, publisher, publish.FixOptions{Repos: f.repos, From: f.from})
 	if err != nil {
 		return err
 	}
 	var applyErr error
 	if f.apply {
-		applyErr = publisher.Apply(ctx, plan)
-		g.progress.Clear()
+		applyErr = publisher.Apply(s.ctx, plan)
 		if countChanges(plan, publish.Done)+countChanges(plan, publish.Failed) > 0 {
 			// The plan is printed whatever happens here: it holds the undo commands.
-			if again, err := g.verify(ctx); err != nil {
+			if again, err := g.Verify(s.ctx); err != nil {
 				applyErr = errors.Join(applyErr, err)
 			} else {
 				r = again
 			}
 		}
 	}
+	s.progress.Clear()
 	withdraw(r, plan.Unrepaired)
-	if err := f.print(cmd, plan, r, g.opts.FailOn); err != nil {
+	if err := f.print(cmd, plan, r, s.opts.Verify.FailOn); err != nil {
 		return err
 	}
 	switch {
 	case applyErr == nil:
-		return exitFor(r.Result)
+		return exitForReport(r)
 	case r.Result == report.Fail:
 		return &exitError{exitFailed, applyErr}
 	}
@@ -132,45 +135,6 @@ func withdraw(r *report.Report, declined []publish.Unrepaired) {
 			}
 		}
 	}
-}
-
-// plan verifies each release, and plans its repairs.
-func (f *fixFlags) plan(ctx context.Context, g *gate, publisher *publish.Publisher) (plan *publish.Plan, all *report.Report, err error) {
-	defer g.progress.Clear()
-	options := publish.FixOptions{Repos: f.repos, From: f.from}
-	for _, release := range g.releases {
-		for _, ref := range release.found.References {
-			// Those in a list are Direct too, but have a place in it.
-			if ref.Direct && ref.Origin.File == "" && ref.Origin.Line == 0 {
-				options.Images = append(options.Images, ref.Image)
-			}
-		}
-	}
-	for _, release := range g.releases {
-		opts := g.opts
-		opts.Policy, options.Policy, options.Found = release.policy, release.policy, release.found
-		r, err := verify.Run(ctx, release.found, opts)
-		if err != nil {
-			return nil, nil, err
-		}
-		part, err := publisher.Fix(ctx, r, options)
-		if err != nil {
-			return nil, nil, writeError(err)
-		}
-		if all = combine(all, r); plan == nil {
-			plan = part
-			continue
-		}
-		// Releases that share an image may need the same repair of it.
-		for _, c := range part.Changes {
-			if !slices.ContainsFunc(plan.Changes, func(o publish.Change) bool { return o.Tag == c.Tag && o.After.Digest == c.After.Digest }) {
-				plan.Changes = append(plan.Changes, c)
-			}
-		}
-		plan.Unrepaired = append(plan.Unrepaired, part.Unrepaired...)
-	}
-	all.Judge(g.opts.FailOn)
-	return plan, all, nil
 }
 
 func countChanges(plan *publish.Plan, status publish.Status) (n int) {

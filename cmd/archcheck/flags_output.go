@@ -63,9 +63,11 @@ func (f *outputFlags) Set(value string) error {
 	case file == "-":
 		file = ""
 	case toFile:
-		if info, err := os.Stat(file); os.IsPathSeparator(file[len(file)-1]) || err == nil && info.IsDir() {
+		info, err := os.Stat(file)
+		if os.IsPathSeparator(file[len(file)-1]) || (err == nil && info.IsDir()) {
 			return fmt.Errorf("%s is a folder", file)
-		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}

@@ -58,7 +58,8 @@ func (f *registryFlags) client(cmd *cobra.Command) (*inspect.Client, error) {
 		}
 		opts.Rewrites[from] = to
 	}
-	if opts.CacheDir = f.cacheDir(); f.verbose {
+	opts.CacheDir = f.cacheDir()
+	if f.verbose {
 		opts.Log = terminal.CleanWriter(cmd.ErrOrStderr())
 	}
 	return inspect.NewClient(opts)

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/archcheck/archcheck/gate"
 	"github.com/archcheck/archcheck/internal/glob"
-	"github.com/archcheck/archcheck/internal/kube/cluster"
 	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/report"
 	"github.com/archcheck/archcheck/verify"
@@ -37,6 +37,9 @@ func (f *requirementFlags) register(cmd *cobra.Command) {
 
 // options returns the flags' part of verify's options.
 func (f *requirementFlags) options(cmd *cobra.Command, targets []string) (verify.Options, error) {
+	if cmd.Flags().Lookup("fail-on") == nil {
+		f.failOn = string(report.Error)
+	}
 	opts := verify.Options{
 		Visibility: report.Visibility(strings.ToLower(f.visibility)), FailOn: report.Severity(strings.ToLower(f.failOn)),
 		Unreleased: f.unreleased, Deep: f.deep,
@@ -52,7 +55,7 @@ func (f *requirementFlags) options(cmd *cobra.Command, targets []string) (verify
 			return opts, errors.New("--nodes and a target cannot both be read from standard input")
 		}
 		var err error
-		if opts.Nodes, err = cluster.ReadNodes(f.nodes, cmd.InOrStdin()); err != nil {
+		if opts.Nodes, err = gate.ReadNodes(f.nodes, cmd.InOrStdin()); err != nil {
 			return opts, fmt.Errorf("--nodes: %w", err)
 		}
 	}

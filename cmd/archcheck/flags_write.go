@@ -107,7 +107,8 @@ func (f *tagFlags) run(cmd *cobra.Command, makePlan func(context.Context, *publi
 		return writeError(err)
 	}
 	footer := ""
-	switch err = plan.Err(); {
+	err = plan.Err()
+	switch {
 	case f.dryRun:
 		footer = "Dry run: nothing was written."
 	case err != nil:

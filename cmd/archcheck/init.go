@@ -10,14 +10,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/archcheck/archcheck/gate"
 	"github.com/archcheck/archcheck/internal/print/terminal"
-	"github.com/archcheck/archcheck/internal/starter"
 	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
 )
 
 func newInit() *cobra.Command {
-	flags := gateFlags{requirements: requirementFlags{failOn: string(report.Error)}}
+	var flags gateFlags
 	cmd := &cobra.Command{
 		Use:   "init [TARGET...]",
 		Short: "Write a policy from what a release supports today",
@@ -48,38 +48,32 @@ func runInit(cmd *cobra.Command, flags gateFlags, targets []string) error {
 			return policyExists(found)
 		}
 	}
-	opts, err := flags.requirements.options(cmd, targets)
+	flags.targets.policyFile = "" // it is to be written, not read
+	s, err := flags.start(cmd, targets, defaultTimeout)
 	if err != nil {
 		return err
 	}
-	draft := starter.Default(opts.Platforms)
-	if len(targets) > 0 {
-		flags.targets.noPolicy = true
-		ctx, g, err := flags.open(cmd, targets, defaultTimeout)
-		if err != nil {
-			return err
+	defer s.close()
+	unmute := muteLibraries()
+	draft, err := gate.Init(s.ctx, targets, file, s.opts)
+	unmute()
+	s.progress.Clear()
+	if unsettled, ok := errors.AsType[*gate.UnsettledError](err); ok {
+		code := exitFailed
+		if unsettled.Unreachable {
+			code = exitIncomplete
 		}
-		defer g.close()
-		draft, err = starter.Survey(opts.Platforms, func(platforms []report.Platform) (*report.Report, error) {
-			g.opts.Platforms = platforms
-			return g.verify(ctx)
-		})
-		if unsettled, ok := errors.AsType[*starter.Unsettled](err); ok {
-			code := exitFailed
-			if unsettled.Unreachable {
-				code = exitIncomplete
-			}
-			return &exitError{code, errors.Join(err, new(outputFlags).write(cmd, unsettled.Report, report.Error))}
-		} else if err != nil {
-			return err
-		}
+		return &exitError{code, errors.Join(err, new(outputFlags).write(cmd, unsettled.Report, report.Error))}
 	}
-	if err := createFile(file, draft.YAML()); errors.Is(err, fs.ErrExist) {
+	if err != nil {
+		return s.readError(err)
+	}
+	if err := createFile(file, draft.YAML); errors.Is(err, fs.ErrExist) {
 		return policyExists(file)
 	} else if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s.\n%s\n", terminal.Clean(file), terminal.CleanLines(draft.Summary()))
+	_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s.\n%s\n", terminal.Clean(file), terminal.CleanLines(draft.Summary))
 	return err
 }
 

@@ -36,6 +36,7 @@ and 3 if one could not be read.`,
 			progress, timeout := terminal.NewProgress(cmd.ErrOrStderr()), defaultTimeout
 			if deep {
 				registry.watchLayers(cmd, progress)
+				limitMemory()
 				timeout = 0
 			}
 			client, err := registry.client(cmd)

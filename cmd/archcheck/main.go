@@ -55,6 +55,14 @@ func exitFor(result report.Result) error {
 	return &exitError{code: exitIncomplete}
 }
 
+// exitForReport is [exitFor] for any report, even a list of images, which has no verdict.
+func exitForReport(r *report.Report) error {
+	if r.Result == "" && len(r.Findings) == 0 {
+		return nil
+	}
+	return exitFor(r.Result)
+}
+
 // stopped is why a run ended early, in a user's words. It wraps the context
 // error that libraries look for.
 type stopped struct {
@@ -91,7 +99,8 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return 0
 	}
 	exit := &exitError{code: exitUsage, err: err}
-	if errors.As(err, &exit); exit.err != nil {
+	errors.As(err, &exit)
+	if exit.err != nil {
 		// Cobra indents its suggestions with tabs, which would be spelled out.
 		text := strings.ReplaceAll(strings.TrimRight(blameVariables(cmd, err).Error(), "\n"), "\n\t", "\n  ")
 		_, _ = fmt.Fprintln(stderr, "archcheck:", terminal.CleanLines(text))

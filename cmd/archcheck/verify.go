@@ -19,19 +19,20 @@ images, or an image.`,
   archcheck verify --unreleased 'ghcr.io/acme/**' -o sarif=out.sarif deploy/`,
 		Args: atLeastOne(aTarget),
 		RunE: func(cmd *cobra.Command, targets []string) error {
-			ctx, g, err := flags.open(cmd, targets, defaultTimeout)
+			s, err := flags.start(cmd, targets, defaultTimeout)
 			if err != nil {
 				return err
 			}
-			defer g.close()
-			r, err := g.verify(ctx)
+			defer s.close()
+			g, err := s.open(targets)
 			if err != nil {
 				return err
 			}
-			if err := out.write(cmd, r, g.opts.FailOn); err != nil {
+			r, err := g.Verify(s.ctx)
+			if err != nil {
 				return err
 			}
-			return exitFor(r.Result)
+			return s.finish(&out, r)
 		},
 	}
 	flags.register(cmd)

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/archcheck/archcheck/report"
 )
 
 const (
@@ -29,21 +31,8 @@ var (
 	errAliases = fmt.Errorf("YAML aliases expand to more than %w of %d values", ErrLimit, MaxAliased)
 )
 
-// Error is a fault in a file. Line is 0 when it is not known.
-type Error struct {
-	File string
-	Line int
-	Err  error
-}
-
-func (e *Error) Error() string {
-	if e.Line == 0 {
-		return fmt.Sprintf("%s: %v", e.File, e.Err)
-	}
-	return fmt.Sprintf("%s:%d: %v", e.File, e.Line, e.Err)
-}
-
-func (e *Error) Unwrap() error { return e.Err }
+// Error is a fault in a file.
+type Error = report.FileError
 
 // Parse returns the root node of each non-empty document in a YAML or JSON
 // stream, in any encoding that [Text] reads. Its error is an [*Error].

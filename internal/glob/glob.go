@@ -30,7 +30,8 @@ func Match(glob, image string) bool {
 
 // Check returns an error for a glob that is malformed.
 func Check(glob string) error {
-	switch _, rest, hasScheme := strings.Cut(glob, "://"); {
+	_, rest, hasScheme := strings.Cut(glob, "://")
+	switch {
 	case glob == "" || strings.ContainsFunc(glob, unicode.IsSpace):
 		return fmt.Errorf("invalid glob %q: it must be one word, such as ghcr.io/acme/*", glob)
 	case hasScheme && !strings.HasPrefix(glob, "ko://"):
@@ -57,7 +58,8 @@ func HasPrefix(image, prefix string) bool {
 func spellings(name string) []string {
 	literal := func(text string) bool { return text != "" && !strings.ContainsAny(text[:1], "*?[{") }
 	host, path, hasPath := strings.Cut(name, "/")
-	switch host = strings.ToLower(host); {
+	host = strings.ToLower(host)
+	switch {
 	case !literal(name):
 		return []string{name}
 	case slices.Contains([]string{"docker.io", "index.docker.io", "registry-1.docker.io", "registry.hub.docker.com"}, host):

@@ -25,20 +25,6 @@ type Draft struct {
 	failing []string
 }
 
-// Unsettled is the error for a release whose images leave its platforms unknown.
-type Unsettled struct {
-	Report *report.Report
-	// Unreachable says that asking again may settle it.
-	Unreachable bool
-}
-
-func (e *Unsettled) Error() string {
-	if e.Unreachable {
-		return "no policy was written, because some images could not be checked"
-	}
-	return "no policy was written, because no image could be read: log in first if they are private"
-}
-
 // Default returns the policy for no release in particular. platforms may be empty.
 func Default(platforms []report.Platform) *Draft {
 	if len(platforms) == 0 {
@@ -52,34 +38,21 @@ func Default(platforms []report.Platform) *Draft {
 // will mean later: scheduling and OLM labels count, and weak evidence does not.
 func Survey(given []report.Platform, verify func([]report.Platform) (*report.Report, error)) (*Draft, error) {
 	d := Default(given)
-	r, err := settled(verify(d.platforms))
+	r, err := verify(d.platforms)
 	if err != nil {
 		return nil, err
 	}
 	if offered := offered(r); len(given) == 0 && len(offered) > 0 {
-		if r, err = settled(verify(offered)); err != nil {
+		if r, err = verify(offered); err != nil {
 			return nil, err
 		}
 		d.choose(offered, r)
-		if r, err = settled(verify(d.platforms)); err != nil {
+		if r, err = verify(d.platforms); err != nil {
 			return nil, err
 		}
 	}
 	d.note(r)
 	return d, nil
-}
-
-func settled(r *report.Report, err error) (*report.Report, error) {
-	if err != nil {
-		return nil, err
-	}
-	unreachable := slices.ContainsFunc(r.Findings, func(f report.Finding) bool {
-		return f.Check == report.Unreachable && f.Severity == report.Error
-	})
-	if unreachable || !slices.ContainsFunc(r.Images, func(image report.Image) bool { return image.Digest != "" }) {
-		return nil, &Unsettled{r, unreachable}
-	}
-	return r, nil
 }
 
 // offered returns the platforms that any image has. Beside Linux images, one for

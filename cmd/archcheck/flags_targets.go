@@ -1,0 +1,49 @@
+package main
+
+import (
+	"log"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/archcheck/archcheck/discover"
+)
+
+const aTarget = "a target: a chart, an OLM bundle, a kustomization, manifests, a list of images or an image"
+
+// targetFlags say how targets are read.
+type targetFlags struct {
+	policyFile string
+	opts       discover.Options
+}
+
+func (f *targetFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.policyFile, "policy", "", "policy `FILE` (default: the nearest .archcheck.yaml)")
+	flags.StringSliceVarP(&f.opts.Chart.Values, "values", "f", nil, "chart values from `FILE` (repeatable)")
+	flags.StringArrayVar(&f.opts.Chart.Set, "set", nil, "chart values, as `KEY=VALUE` (repeatable)")
+	flags.StringArrayVar(&f.opts.Chart.SetString, "set-string", nil, "chart values that stay strings, as `KEY=VALUE` (repeatable)")
+	flags.StringVar(&f.opts.Chart.KubeVersion, "kube-version", "", "Kubernetes `VERSION` that charts are rendered for")
+	flags.StringSliceVarP(&f.opts.Chart.APIVersions, "api-versions", "a", nil, "further API `VERSIONS` for charts' Capabilities")
+	flags.StringVarP(&f.opts.Chart.Namespace, "namespace", "n", "default", "`NAMESPACE` that charts are rendered for")
+	flags.StringVar(&f.opts.Chart.ReleaseName, "release-name", "release", "release `NAME` that charts are rendered with")
+	flags.BoolVar(&f.opts.Chart.Optional, "optional", false, "also render the components that a chart's values switch off")
+}
+
+// muteLibraries discards what is written to os.Stderr until the function that it
+// returns is called. Kustomize prints advice on deprecated fields there, and has
+// no switch for it. Commands write to the stream that they were given.
+func muteLibraries() func() {
+	null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+	if err != nil {
+		return func() {}
+	}
+	stderr, logged := os.Stderr, log.Writer()
+	os.Stderr = null
+	log.SetOutput(null)
+	return func() {
+		os.Stderr = stderr
+		log.SetOutput(logged)
+		_ = null.Close()
+	}
+}

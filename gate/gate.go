@@ -1,0 +1,177 @@
+// Package gate does what archcheck's commands do, for Go programs. [Open] reads
+// the targets, and the [Gate] then verifies them, lists their images or plans
+// their repair. [OpenCluster] does the same for a cluster, and [Init] drafts a
+// first policy. Nothing here prints, exits or changes the state of the process.
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/archcheck/archcheck/discover"
+	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/policy"
+	"github.com/archcheck/archcheck/report"
+	"github.com/archcheck/archcheck/verify"
+)
+
+// ErrNoImages matches the error for targets that name no image, which must not pass.
+var ErrNoImages = errors.New("no images found")
+
+// Options say how targets are read and what they are held to. Only Client must be set.
+type Options struct {
+	Client *inspect.Client
+	// Policy governs every target. If it is nil, each has the one that [policy.Find] gives it.
+	Policy *policy.Policy
+	// Shallow opens no layers, even where a policy says deep.
+	Shallow bool
+	// Discover and Verify go to those stages, with the client and each target's policy filled in.
+	Discover discover.Options
+	Verify   verify.Options
+}
+
+// Gate is a set of targets that have been read.
+type Gate struct {
+	opts     Options
+	releases []*release
+}
+
+// Open reads the targets, which are written as on the command line. An error
+// about a file's content is a [*report.FileError]. If ctx ends first, the error
+// wraps its cause.
+func Open(ctx context.Context, targets []string, opts Options) (*Gate, error) {
+	g, err := read(ctx, targets, opts)
+	if err != nil {
+		return nil, err
+	}
+	// kubectl's -f names a manifest, which would then go unchecked.
+	if givesValues(opts.Discover.Chart) && !slices.ContainsFunc(g.releases, (*release).hasChart) {
+		return nil, errors.New("-f, --set and --set-string give values to a chart, and no target is one: name manifests without -f")
+	}
+	if !slices.ContainsFunc(g.releases, (*release).namesImages) {
+		lines := []string{strings.Join(targets, ", ")}
+		for _, r := range g.releases {
+			lines = append(lines, r.found.Notes...)
+		}
+		return nil, fmt.Errorf("%w in %s", ErrNoImages, strings.Join(lines, "\n"))
+	}
+	return g, nil
+}
+
+func givesValues(chart discover.ChartOptions) bool {
+	return len(chart.Values)+len(chart.Set)+len(chart.SetString) > 0
+}
+
+// read is [Open], but accepts targets that name nothing.
+func read(ctx context.Context, targets []string, opts Options) (*Gate, error) {
+	if opts.Client == nil {
+		return nil, errNoClient
+	}
+	releases, err := groupByPolicy(targets, opts)
+	if err != nil {
+		return nil, err
+	}
+	g := &Gate{opts: opts, releases: releases}
+	for _, r := range releases {
+		r.found, err = promptly(ctx, strings.Join(r.targets, ", "), func() (*discover.Result, error) {
+			return discover.Find(ctx, r.targets, opts.discover(r.policy))
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return g, nil
+}
+
+var errNoClient = errors.New("the options have no client")
+
+// discover returns the options for reading targets that p governs.
+func (o Options) discover(p *policy.Policy) discover.Options {
+	o.Discover.Fetcher, o.Discover.Policy = o.Client, p
+	return o.Discover
+}
+
+// verify returns the options for checking images that p governs.
+func (o Options) verify(p *policy.Policy) verify.Options {
+	o.Verify.Client, o.Verify.Policy = o.Client, p
+	return o.Verify
+}
+
+// Deep reports whether [Gate.Verify] will read layers, which takes far longer.
+func (g *Gate) Deep() bool {
+	return slices.ContainsFunc(g.releases, func(r *release) bool { return r.policy.Deep })
+}
+
+// Verify checks every target against its policy. It asks the registries afresh
+// on each call.
+func (g *Gate) Verify(ctx context.Context) (*report.Report, error) {
+	parts, err := g.verifyEach(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return g.judge(parts), nil
+}
+
+// verifyEach returns a report for each release.
+func (g *Gate) verifyEach(ctx context.Context) ([]*report.Report, error) {
+	var parts []*report.Report
+	for _, r := range g.releases {
+		part, err := verify.Run(ctx, r.found, g.opts.verify(r.policy))
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, part)
+	}
+	return parts, nil
+}
+
+// judge joins the releases' reports, and gives the verdict on the whole.
+func (g *Gate) judge(parts []*report.Report) *report.Report {
+	all := combine(parts)
+	all.Judge(g.opts.Verify.FailOn)
+	return all
+}
+
+func combine(parts []*report.Report) *report.Report {
+	all := &report.Report{SchemaVersion: report.SchemaVersion, Deep: true}
+	for _, part := range parts {
+		all.Deep = all.Deep && part.Deep
+		all.Images = append(all.Images, part.Images...)
+		all.Findings = append(all.Findings, part.Findings...)
+		all.Skipped = append(all.Skipped, part.Skipped...)
+		all.Notes = append(all.Notes, part.Notes...)
+	}
+	all.Sort()
+	return all
+}
+
+// promptly runs read, and returns soon after ctx ends even if read does not.
+// Neither a kustomize build nor a read from a pipe can be cancelled.
+func promptly[T any](ctx context.Context, what string, read func() (*T, error)) (*T, error) {
+	type outcome struct {
+		value *T
+		err   error
+	}
+	done := make(chan outcome, 1)
+	go func() {
+		value, err := read()
+		done <- outcome{value, err}
+	}()
+	var o outcome
+	select {
+	case o = <-done:
+	case <-ctx.Done():
+		select {
+		case o = <-done:
+		case <-time.After(time.Second):
+		}
+	}
+	if o.value == nil && ctx.Err() != nil {
+		return nil, fmt.Errorf("reading %s: %w", what, context.Cause(ctx))
+	}
+	return o.value, o.err
+}

@@ -1,0 +1,63 @@
+package gate
+
+import (
+	"path/filepath"
+
+	"github.com/archcheck/archcheck/discover"
+	"github.com/archcheck/archcheck/policy"
+)
+
+// release is the targets that one policy governs, and what they name.
+type release struct {
+	policy  *policy.Policy
+	targets []string
+	found   *discover.Result
+}
+
+func (r *release) hasChart() bool    { return r.found.HasChart }
+func (r *release) namesImages() bool { return len(r.found.References)+len(r.found.Unread) > 0 }
+
+// groupByPolicy sorts targets into releases, so that each is held to its own policy.
+func groupByPolicy(targets []string, opts Options) ([]*release, error) {
+	var releases []*release
+	byFile := map[string]*release{}
+	for _, target := range targets {
+		file := opts.policyFile(target)
+		key, _ := filepath.Abs(file)
+		if byFile[key] == nil {
+			p, err := opts.loadPolicy(file)
+			if err != nil {
+				return nil, err
+			}
+			byFile[key] = &release{policy: p}
+			releases = append(releases, byFile[key])
+		}
+		byFile[key].targets = append(byFile[key].targets, target)
+	}
+	return releases, nil
+}
+
+// policyFile returns the file to load for a target, or "" if there is none.
+func (o Options) policyFile(target string) string {
+	if o.Policy != nil {
+		return ""
+	}
+	return policy.Find(target)
+}
+
+// loadPolicy returns the policy in file, or else a copy of the options' own.
+// Its Deep says whether layers are read.
+func (o Options) loadPolicy(file string) (*policy.Policy, error) {
+	p := &policy.Policy{}
+	if o.Policy != nil {
+		*p = *o.Policy
+	}
+	if file != "" {
+		var err error
+		if p, err = policy.Load(file); err != nil {
+			return nil, err
+		}
+	}
+	p.Deep = o.Verify.Deep || (p.Deep && !o.Shallow)
+	return p, nil
+}
