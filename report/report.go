@@ -140,6 +140,26 @@ type Finding struct {
 	Remedy  string   `json:"remedy"`
 	Reason  string   `json:"reason,omitempty"`
 	Origins []Origin `json:"origins"`
+
+	// The rest is for printers. A report that was read from JSON lacks it.
+
+	// Title says what is wrong in a few words, which do not name the image.
+	Title string `json:"-"`
+	// PlatformAt is the offset of Platform in Message, if the sentence stays
+	// true with several platforms there, joined by "or". Otherwise it is 0.
+	PlatformAt int `json:"-"`
+	// Steps are what Remedy was printed from.
+	Steps []Step `json:"-"`
+}
+
+// Step is a part of a remedy: prose, and what it asks the reader to copy. Any
+// of it may hold text from an input, line breaks included.
+type Step struct {
+	Text string
+	// Command is a command's words, not yet quoted for a shell.
+	Command []string
+	// Snippet holds lines to put in a file.
+	Snippet []string
 }
 
 // Skip records something that was left unchecked on purpose.
