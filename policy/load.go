@@ -117,7 +117,7 @@ func (d *decoder) check(v value) report.Check {
 	return oneOf(d, v, "check", names...)
 }
 
-const keepUnreachable = "unreachable cannot be %s: what was not checked must not pass"
+const keepUnchecked = "%s cannot be %s: what was not checked must not pass"
 
 func (d *decoder) severities(v value) map[report.Check]report.Severity {
 	checks := map[report.Check]report.Severity{}
@@ -130,8 +130,11 @@ func (d *decoder) severities(v value) map[report.Check]report.Severity {
 		if _, repeated := checks[check]; repeated {
 			d.fail(key, "duplicate key %q", check)
 		}
-		if check == report.Unreachable && severity != report.Error {
-			d.fail(key, keepUnreachable, "switched off or made a warning")
+		switch {
+		case check == report.Unresolved && severity == Off:
+			d.fail(key, keepUnchecked, check, "switched off, only made a warning")
+		case check != report.Unresolved && check.Unchecked() && severity != report.Error:
+			d.fail(key, keepUnchecked, check, "switched off or made a warning")
 		}
 		checks[check] = severity
 	})
@@ -223,8 +226,8 @@ func (d *decoder) ruleFields(r *Rule) fields {
 
 func (d *decoder) ignorable(v value) report.Check {
 	check := d.check(v)
-	if check == report.Unreachable {
-		d.fail(v, keepUnreachable, "ignored")
+	if check.Unchecked() {
+		d.fail(v, keepUnchecked, check, "ignored")
 	}
 	return check
 }

@@ -1,15 +1,19 @@
 package policy
 
 import (
+	"fmt"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/testing/golden"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -50,15 +54,8 @@ func TestSchemaAgreesWithLoad(t *testing.T) {
 
 func TestSchemaHasEveryName(t *testing.T) {
 	schema, d := parseFile(t, schemaFile), &decoder{}
-	checks, ignorable := fields{}, []string{}
-	for _, info := range report.Checks() {
-		if checks[string(info.Check)] = nil; info.Check != report.Unreachable {
-			ignorable = append(ignorable, string(info.Check))
-		}
-	}
 	for object, known := range map[*yaml.Node]fields{
 		schema: d.policyFields(nil),
-		document.Get(schema, "properties", "checks"):     checks,
 		document.Get(schema, "definitions", "rule"):      d.ruleFields(nil),
 		document.Get(schema, "definitions", "signature"): d.signatureFields(nil),
 	} {
@@ -70,11 +67,41 @@ func TestSchemaHasEveryName(t *testing.T) {
 			t.Errorf("%s:%d has %v, want %v", schemaFile, object.Line, keys, slices.Sorted(maps.Keys(known)))
 		}
 	}
-	var listed []string
-	for _, item := range document.Items(schema, "definitions", "rule", "properties", "ignore", "items", "enum") {
-		listed = append(listed, item.Value)
+}
+
+// The schema's two lists of checks are written from the catalogue, by
+//
+//	go test ./policy -run TestSchemaListsTheChecks -update
+func TestSchemaListsTheChecks(t *testing.T) {
+	var severities, ignorable []string
+	for _, info := range report.Checks() {
+		allowed := `{"$ref": "#/definitions/severity"}`
+		switch {
+		case info.Check == report.Unresolved:
+			allowed = `{"enum": ["error", "warning"]}`
+		case info.Check.Unchecked():
+			allowed = `{"const": "error"}`
+		default:
+			ignorable = append(ignorable, fmt.Sprintf("%q", info.Check))
+		}
+		severities = append(severities, fmt.Sprintf("%q: %s", info.Check, allowed))
 	}
-	if !slices.Equal(listed, ignorable) {
-		t.Errorf("%s lets a rule ignore %v, want %v", schemaFile, listed, ignorable)
+	data, err := os.ReadFile(schemaFile)
+	if err != nil {
+		t.Fatal(err)
 	}
+	schema := strings.ReplaceAll(string(data), "\r\n", "\n")
+	schema = replaceList(t, schema, `(?s)"checks": \{.*?"properties": \{\n( +)(.*?)\n +\}`, severities)
+	schema = replaceList(t, schema, `(?s)"ignore": \{.*?"enum": \[\n( +)(.*?)\n +\]`, ignorable)
+	golden.Compare(t, schemaFile, schema)
+}
+
+// replaceList puts items in the place of the pattern's second group. The first is their indent.
+func replaceList(t *testing.T, text, pattern string, items []string) string {
+	t.Helper()
+	at := regexp.MustCompile(pattern).FindStringSubmatchIndex(text)
+	if at == nil {
+		t.Fatalf("%s has nothing like %s", schemaFile, pattern)
+	}
+	return text[:at[4]] + strings.Join(items, ",\n"+text[at[2]:at[3]]) + text[at[5]:]
 }

@@ -13,7 +13,10 @@ const (
 	NotFound           Check = "not-found"
 	NotPublic          Check = "not-public"
 	NotPrivate         Check = "not-private"
+	PullSecret         Check = "pull-secret"
 	Unreachable        Check = "unreachable"
+	Unreadable         Check = "unreadable"
+	Unresolved         Check = "unresolved"
 	PlatformMissing    Check = "platform-missing"
 	PlatformMismatch   Check = "platform-mismatch"
 	PlatformInvalid    Check = "platform-invalid"
@@ -22,7 +25,10 @@ const (
 	UnportableFormat   Check = "unportable-format"
 	StaleDigest        Check = "stale-digest"
 	RevisionSkew       Check = "revision-skew"
+	PlatformDropped    Check = "platform-dropped"
+	TagMoved           Check = "tag-moved"
 	BlobMissing        Check = "blob-missing"
+	LayerMismatch      Check = "layer-mismatch"
 	BinaryMismatch     Check = "binary-mismatch"
 	CannotStart        Check = "cannot-start"
 	Signature          Check = "signature"
@@ -30,6 +36,7 @@ const (
 	Unconstrained      Check = "unconstrained"
 	OLMLabels          Check = "olm-labels"
 	OLMRelatedImages   Check = "olm-related-images"
+	OLMDisconnected    Check = "olm-disconnected"
 	Unexplained        Check = "unexplained"
 )
 
@@ -52,7 +59,10 @@ func Checks() []CheckInfo {
 		{NotFound, Error, "The repository, tag or digest is absent."},
 		{NotPublic, Error, "A stranger cannot pull the image."},
 		{NotPrivate, Error, "A stranger can pull an image that should be private."},
+		{PullSecret, Warning, "A pod pulls a private image without the pull secret that others have."},
 		{Unreachable, Error, "The image could not be checked."},
+		{Unreadable, Error, "A file, chart or kustomization in a folder cannot be read or built."},
+		{Unresolved, Error, "An input points at a release that could not be followed to its end."},
 		{PlatformMissing, Error, "No entry serves a required platform."},
 		{PlatformMismatch, Error, "An index entry and its config name different platforms."},
 		{PlatformInvalid, Error, "An entry names an impossible platform, or none."},
@@ -61,7 +71,10 @@ func Checks() []CheckInfo {
 		{UnportableFormat, Error, "The image is in a format that some runtimes refuse."},
 		{StaleDigest, Warning, "In tag@digest, the tag now points elsewhere."},
 		{RevisionSkew, Warning, "The platforms of one tag were built from different revisions."},
+		{PlatformDropped, Warning, "A platform that the baseline served is gone."},
+		{TagMoved, Warning, "A version's tag has another digest than in the baseline."},
 		{BlobMissing, Error, "A layer is gone."},
+		{LayerMismatch, Error, "The layers are not those that the config lists."},
 		{BinaryMismatch, Error, "A program is built for another CPU or a higher variant."},
 		{CannotStart, Error, "The command, or something it needs, is absent or not executable."},
 		{Signature, Error, "The required signature is absent or does not verify."},
@@ -69,6 +82,7 @@ func Checks() []CheckInfo {
 		{Unconstrained, Warning, "Nothing keeps a pod off nodes that its image cannot run on."},
 		{OLMLabels, Error, "A CSV's labels omit a platform, so OLM hides it there."},
 		{OLMRelatedImages, Warning, "A CSV deploys an image that its relatedImages omit."},
+		{OLMDisconnected, Warning, "A CSV promises disconnected use, and names an image by tag."},
 		{Unexplained, Error, "A pod does not run, for a cause that archcheck does not check."},
 	}
 }
@@ -82,3 +96,7 @@ func (c Check) Info() (CheckInfo, bool) {
 	}
 	return CheckInfo{}, false
 }
+
+// Unchecked reports whether a finding of this check says that a part of the
+// release was not checked, rather than that it is at fault.
+func (c Check) Unchecked() bool { return c == Unreachable || c == Unreadable || c == Unresolved }

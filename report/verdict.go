@@ -5,10 +5,10 @@ import (
 	"slices"
 )
 
-// Fails reports whether the finding fails a run at the level failOn. An
-// unreachable image never does: it leaves the run [Incomplete].
+// Fails reports whether the finding fails a run at the level failOn. What was
+// not checked never does: it leaves the run [Incomplete].
 func (f Finding) Fails(failOn Severity) bool {
-	if f.Check == Unreachable {
+	if f.Check.Unchecked() {
 		return false
 	}
 	return f.Severity == Error || f.Severity == Warning && failOn == Warning
@@ -22,7 +22,9 @@ func (r *Report) Judge(failOn Severity) {
 			r.Result = Fail
 			return
 		}
-		if f.Check == Unreachable && f.Severity == Error {
+		// Only a policy makes unresolved a warning, and failOn takes that back.
+		strict := f.Check == Unresolved && f.Severity == Warning && failOn == Warning
+		if (f.Check.Unchecked() && f.Severity == Error) || strict {
 			r.Result = Incomplete
 		}
 	}

@@ -250,4 +250,62 @@ relatedImages:
 0/3 nodes are available: 3 Insufficient memory.`,
 		Remedy: "Follow the cluster's own message, with `kubectl describe pod` and `kubectl logs --previous`.",
 	},
+	report.Unreadable: {
+		Cause: "A file, chart or kustomization in a folder cannot be read or built, so its images are unknown. The " +
+			"rest of the folder is checked, and the exit code is 2. This check cannot be switched off or waived.",
+		Example: `
+charts/api fails to render: database.password is required`,
+		Remedy: "Mend it. If a chart needs values, give it a profile in the policy. If it is no part of the release, " +
+			"add its path to the policy's `exclude`.",
+	},
+	report.Unresolved: {
+		Cause: "An input points at a release that could not be followed, or archcheck gave up before the end, so " +
+			"some images are unknown. If nothing else fails, the exit code is 3. A policy can make it a warning, " +
+			"but cannot switch it off or waive it.",
+		Example: `
+A HelmRelease names a HelmRepository that no target defines.`,
+		Remedy: "Add what is missing to the targets, or render that release yourself and check the output. To accept " +
+			"the gap, set `checks: {unresolved: warning}` in the policy.",
+	},
+	report.PullSecret: {
+		Cause: "A pod pulls a private image, and neither it nor its service account has a pull secret, while another " +
+			"pod of the release has one. Hooks and jobs are the usual ones to be left out.",
+		Example: `
+Deployment api  imagePullSecrets: [{name: registry}]
+Job migrate     the same private image, and no imagePullSecrets`,
+		Remedy: "Give the pod, or its service account, the `imagePullSecrets` that the others have.",
+	},
+	report.PlatformDropped: {
+		Cause: "With `--baseline` or `--since`: the earlier release of a repository served a platform that this one " +
+			"does not. The platform is not required, but somebody may run on it.",
+		Example: `
+baseline  ghcr.io/acme/app:1.3.0  amd64, arm64, s390x
+now       ghcr.io/acme/app:1.4.0  amd64, arm64`,
+		Remedy: "Build the platform and add it with `archcheck assemble`, or tell your users that it is gone.",
+	},
+	report.TagMoved: {
+		Cause: "With `--baseline`: a tag that is a full version has another digest than it had. Nodes that pulled it " +
+			"earlier run another image than those that pull it now. Tags such as `1.4` and `latest` may move.",
+		Example: `
+baseline  ghcr.io/acme/app:1.4.0  sha256:1f0c…
+now       ghcr.io/acme/app:1.4.0  sha256:9be2…`,
+		Remedy: "Find out who moved it. If it was a repair, renew the baseline. Otherwise move it back with " +
+			"`archcheck retag --force`, and publish the change as a new version.",
+	},
+	report.LayerMismatch: {
+		Cause: "The manifest and the config count their layers differently or, with `--deep`, a layer's content is " +
+			"not what its `diff_id` says. Runtimes download such an image, and then refuse to unpack it.",
+		Example: `
+manifest  3 layers
+config    2 diff_ids`,
+		Remedy: "Build and push that platform again. Suspect any step that edits a manifest or a config after the build.",
+	},
+	report.OLMDisconnected: {
+		Cause: "A ClusterServiceVersion says that it works in a disconnected cluster, and names an image by tag. " +
+			"Such a cluster's mirror rules usually apply only to pulls by digest.",
+		Example: `
+features.operators.openshift.io/disconnected: "true"
+image: ghcr.io/acme/operator:1.4.0`,
+		Remedy: "Pin each image by digest, as `make bundle USE_IMAGE_DIGESTS=true` does, or withdraw the annotation.",
+	},
 }
