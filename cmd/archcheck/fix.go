@@ -11,11 +11,12 @@ import (
 
 	"github.com/archcheck/archcheck/internal/builds"
 	"github.com/archcheck/archcheck/internal/glob"
-	"github.com/archcheck/archcheck/internal/preview"
+	"github.com/archcheck/archcheck/internal/phrase"
 	"github.com/archcheck/archcheck/internal/print"
 	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/publish"
 	"github.com/archcheck/archcheck/report"
+	"github.com/archcheck/archcheck/report/format"
 )
 
 type fixFlags struct {
@@ -152,32 +153,32 @@ func (f *fixFlags) print(cmd *cobra.Command, plan *publish.Plan, r *report.Repor
 	footer := ""
 	switch planned := countChanges(plan, publish.Planned); {
 	case !f.apply && planned > 0:
-		footer = fmt.Sprintf("Nothing was written. Pass --apply to repair %s.", terminal.Count(planned, "tag"))
+		footer = fmt.Sprintf("Nothing was written. Pass --apply to repair %s.", phrase.Count(planned, "tag"))
 	case !f.apply && countChanges(plan, publish.Withheld) > 0:
 		footer = "Nothing was written. To repair, pass --apply and --repo."
 	case len(plan.Changes)+len(plan.Unrepaired) == 0:
 		footer = "Nothing to repair."
 	}
 	writePlan := func(w io.Writer, style terminal.Style) error {
-		return preview.Write(w, plan, preview.Options{Style: style, Reasons: !f.apply, Footer: footer})
+		return print.Plan(w, plan, print.PlanOptions{Style: style, Reasons: !f.apply, Footer: footer})
 	}
 	var err error
 	// No other format has a place for the plan, or for the undo commands in it.
 	if slices.ContainsFunc(f.out.destinations, func(d destination) bool {
-		return d.file == "" && d.format != print.Text && d.format != print.JSON
+		return d.file == "" && d.format != format.Text && d.format != format.JSON
 	}) {
 		err = writePlan(cmd.ErrOrStderr(), terminal.Detect(cmd.ErrOrStderr()))
 	}
-	return errors.Join(err, f.out.render(cmd, func(w io.Writer, format print.Format, style terminal.Style) error {
-		writeReport := func(w io.Writer, style terminal.Style) error { return writeReport(w, format, style, r, failOn) }
-		switch format {
-		case print.JSON:
-			return print.WriteJSON(w, struct {
+	return errors.Join(err, f.out.render(cmd, func(w io.Writer, as format.Format, style terminal.Style) error {
+		writeReport := func(w io.Writer, style terminal.Style) error { return writeReport(w, as, style, r, failOn) }
+		switch as {
+		case format.JSON:
+			return terminal.WriteJSON(w, struct {
 				*report.Report
 				Changes    []publish.Change     `json:"changes"`
 				Unrepaired []publish.Unrepaired `json:"unrepaired"`
 			}{r, plan.Changes, plan.Unrepaired})
-		case print.Text:
+		case format.Text:
 			first, second := writeReport, writePlan
 			if f.apply {
 				first, second = second, first

@@ -14,23 +14,23 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/archcheck/archcheck/internal/print"
 	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/report"
+	"github.com/archcheck/archcheck/report/format"
 )
 
 // outputFlags is the value of -o.
 type outputFlags struct {
 	// only holds the formats of a command that gives no verdict. Nil means all.
-	only         []print.Format
+	only         []format.Format
 	destinations []destination
 }
 
-var textOrJSON = []print.Format{print.Text, print.JSON}
+var textOrJSON = []format.Format{format.Text, format.JSON}
 
 // destination is one report to write. An empty file is standard output.
 type destination struct {
-	format print.Format
+	format format.Format
 	file   string
 }
 
@@ -40,9 +40,9 @@ func (f *outputFlags) register(cmd *cobra.Command) {
 
 func (f *outputFlags) formats() []string {
 	var names []string
-	for _, format := range print.Formats() {
-		if f.only == nil || slices.Contains(f.only, format) {
-			names = append(names, string(format))
+	for _, as := range format.All() {
+		if f.only == nil || slices.Contains(f.only, as) {
+			names = append(names, string(as))
 		}
 	}
 	return names
@@ -54,9 +54,9 @@ func (f *outputFlags) Type() string   { return "format" }
 // Set refuses what would otherwise fail only after the run.
 func (f *outputFlags) Set(value string) error {
 	name, file, toFile := strings.Cut(value, "=")
-	format := print.Format(strings.ToLower(strings.TrimSpace(name)))
+	as := format.Format(strings.ToLower(strings.TrimSpace(name)))
 	switch {
-	case !slices.Contains(f.formats(), string(format)):
+	case !slices.Contains(f.formats(), string(as)):
 		return fmt.Errorf("this command prints one of %s", strings.Join(f.formats(), ", "))
 	case toFile && file == "":
 		return errors.New("the file name is empty")
@@ -73,8 +73,8 @@ func (f *outputFlags) Set(value string) error {
 	}
 	i := slices.IndexFunc(f.destinations, func(d destination) bool { return samePlace(d.file, file) })
 	if i < 0 {
-		f.destinations = append(f.destinations, destination{format, file})
-	} else if f.destinations[i].format != format {
+		f.destinations = append(f.destinations, destination{as, file})
+	} else if f.destinations[i].format != as {
 		return errors.New("two formats cannot go to one place: give each but one a file, as FORMAT=FILE")
 	}
 	return nil
@@ -119,23 +119,23 @@ func takesFile(flag *pflag.Flag) bool {
 
 // write prints r to every destination.
 func (f *outputFlags) write(cmd *cobra.Command, r *report.Report, failOn report.Severity) error {
-	return f.render(cmd, func(w io.Writer, format print.Format, style terminal.Style) error {
-		return writeReport(w, format, style, r, failOn)
+	return f.render(cmd, func(w io.Writer, as format.Format, style terminal.Style) error {
+		return writeReport(w, as, style, r, failOn)
 	})
 }
 
-func writeReport(w io.Writer, format print.Format, style terminal.Style, r *report.Report, failOn report.Severity) error {
-	return print.Write(w, format, r, print.Options{Version: currentVersion(), FailOn: failOn, Color: style.Color, Width: style.Width})
+func writeReport(w io.Writer, as format.Format, style terminal.Style, r *report.Report, failOn report.Severity) error {
+	return format.Write(w, as, r, format.Options{Version: currentVersion(), FailOn: failOn, Color: style.Color, Width: style.Width})
 }
 
 // printer prints a command's result in one format.
-type printer func(io.Writer, print.Format, terminal.Style) error
+type printer func(io.Writer, format.Format, terminal.Style) error
 
 // render prints to every destination, and as text if none is standard output.
 func (f *outputFlags) render(cmd *cobra.Command, printTo printer) error {
 	destinations := f.destinations
 	if !slices.ContainsFunc(destinations, func(d destination) bool { return d.file == "" }) {
-		destinations = append([]destination{{format: print.Text}}, destinations...)
+		destinations = append([]destination{{format: format.Text}}, destinations...)
 	}
 	var errs []error
 	for _, d := range destinations {

@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/archcheck/archcheck/inspect"
-	"github.com/archcheck/archcheck/internal/preview"
 	"github.com/archcheck/archcheck/internal/print"
 	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/publish"
+	"github.com/archcheck/archcheck/report/format"
 )
 
 // writeFlags are the flags of every command that writes to a registry.
@@ -117,11 +117,11 @@ func (f *tagFlags) run(cmd *cobra.Command, makePlan func(context.Context, *publi
 		err = publisher.Apply(ctx, plan)
 	}
 	progress.Clear()
-	printErr := f.out.render(cmd, func(w io.Writer, format print.Format, style terminal.Style) error {
-		if format == print.JSON {
-			return print.WriteJSON(w, plan)
+	printErr := f.out.render(cmd, func(w io.Writer, as format.Format, style terminal.Style) error {
+		if as == format.JSON {
+			return terminal.WriteJSON(w, plan)
 		}
-		return preview.Write(w, plan, preview.Options{Style: style, Footer: footer})
+		return print.Plan(w, plan, print.PlanOptions{Style: style, Footer: footer})
 	})
 	return errors.Join(writeError(err), printErr)
 }

@@ -3,12 +3,12 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/archcheck/archcheck/internal/print"
+	"github.com/archcheck/archcheck/report/format"
 )
 
 func newImages() *cobra.Command {
 	var flags gateFlags
-	out := outputFlags{only: []print.Format{print.Text, print.JSON, print.Markdown}}
+	out := outputFlags{only: []format.Format{format.Text, format.JSON, format.Markdown}}
 	cmd := &cobra.Command{
 		Use:   "images TARGET...",
 		Short: "List the images that a release names, and where each is written",

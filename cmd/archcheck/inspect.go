@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/archcheck/archcheck/internal/imageview"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/print"
 	"github.com/archcheck/archcheck/internal/print/terminal"
+	"github.com/archcheck/archcheck/report/format"
 )
 
 func newInspect() *cobra.Command {
@@ -46,23 +46,23 @@ and 3 if one could not be read.`,
 			defer client.Close()
 			ctx, cancel := registry.context(cmd, timeout)
 			defer cancel()
-			images := make([]imageview.Image, len(names))
+			images := make([]print.Image, len(names))
 			var wg sync.WaitGroup
 			for i, name := range names {
 				wg.Go(func() {
 					if image := client.Image(ctx, name, nil); deep {
-						images[i] = imageview.Deep(ctx, client, image)
+						images[i] = print.Deep(ctx, client, image)
 					} else {
-						images[i] = imageview.Of(image)
+						images[i] = print.ImageOf(image)
 					}
 				})
 			}
 			wg.Wait()
 			progress.Clear()
-			view := imageview.New(images)
-			err = out.render(cmd, func(w io.Writer, format print.Format, style terminal.Style) error {
-				if format == print.JSON {
-					return print.WriteJSON(w, view)
+			view := print.NewView(images)
+			err = out.render(cmd, func(w io.Writer, as format.Format, style terminal.Style) error {
+				if as == format.JSON {
+					return terminal.WriteJSON(w, view)
 				}
 				return view.WriteText(w, style)
 			})

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/archcheck/archcheck/internal/print"
 	"github.com/archcheck/archcheck/internal/print/terminal"
+	"github.com/archcheck/archcheck/report/format"
 )
 
 // version is set by release builds, with -X main.version.
@@ -38,9 +38,9 @@ func newVersion() *cobra.Command {
 				Go       string `json:"go"`
 				Platform string `json:"platform"`
 			}{currentVersion(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-			return out.render(cmd, func(w io.Writer, format print.Format, _ terminal.Style) error {
-				if format == print.JSON {
-					return print.WriteJSON(w, v)
+			return out.render(cmd, func(w io.Writer, as format.Format, _ terminal.Style) error {
+				if as == format.JSON {
+					return terminal.WriteJSON(w, v)
 				}
 				_, err := fmt.Fprintf(w, "archcheck %s (%s, %s)\n", v.Version, v.Go, v.Platform)
 				return err

@@ -1,118 +1,44 @@
-// Package print prints a report in each format. It decides nothing: the
-// verdict is the report's. Every string in a report is treated as untrusted.
+// Package print shows plans and images to a person. Reports are printed by
+// report/format. Every string that comes from an input is treated as untrusted.
 package print
 
 import (
-	"bytes"
-	"encoding/json"
-	"fmt"
-	"io"
-	"slices"
+	"cmp"
 	"strings"
-	"unicode"
-	"unicode/utf16"
+
+	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/report"
 )
 
-// Format is a way to print a report.
-type Format string
-
-// The formats.
+// The kinds of entry in an index.
 const (
-	Text     Format = "text"
-	JSON     Format = "json"
-	SARIF    Format = "sarif"
-	JUnit    Format = "junit"
-	Markdown Format = "markdown"
-	GitHub   Format = "github"
+	kindImage       = "image"
+	kindAttestation = "attestation"
+	kindArtifact    = "artifact"
 )
 
-// Formats lists every format.
-func Formats() []Format { return []Format{Text, JSON, SARIF, JUnit, Markdown, GitHub} }
-
-// needsVerdict reports whether the format exists to carry findings. A list of
-// images in such a format would read as a pass.
-func (f Format) needsVerdict() bool { return f == SARIF || f == JUnit || f == GitHub }
-
-// Options say how a report is printed. The zero value is plain, unwrapped text.
-type Options struct {
-	// Color and Width apply to the text format. A Width of 0 wraps nothing.
-	Color bool
-	Width int
-	// Version is archcheck's own, for the formats that name their tool.
-	Version string
-	// FailOn is the level that the report was judged at. Empty means errors.
-	FailOn report.Severity
+// entryLabel names an entry by its platform, or by its kind if it is no image.
+func entryLabel(kind string, platform report.Platform, osVersion string) string {
+	if kind != kindImage {
+		return kind
+	}
+	return strings.TrimSpace(cmp.Or(string(platform), "no platform") + " " + osVersion)
 }
 
-// Write prints r to w in one write. A report without a Result is a list of images.
-func Write(w io.Writer, format Format, r *report.Report, opts Options) error {
-	if r.Result == "" && format.needsVerdict() {
-		return fmt.Errorf("the %s format reports findings, and a list of images has none: use text, json or markdown", format)
+func mediaTypeName(mediaType string) string {
+	switch types.MediaType(mediaType) {
+	case types.OCIImageIndex:
+		return "OCI index"
+	case types.DockerManifestList:
+		return "Docker manifest list"
+	case types.OCIManifestSchema1:
+		return "lone OCI manifest"
+	case types.DockerManifestSchema2:
+		return "lone Docker manifest"
+	case types.DockerManifestSchema1:
+		return "Docker schema 1 manifest"
 	}
-	var b bytes.Buffer
-	var err error
-	switch format {
-	case Text:
-		writeText(&b, r, opts)
-	case JSON:
-		err = WriteJSON(&b, r)
-	case SARIF:
-		err = WriteJSON(&b, sarifOf(r, opts))
-	case JUnit:
-		err = writeJUnit(&b, r, opts)
-	case Markdown:
-		writeMarkdown(&b, r, opts)
-	case GitHub:
-		writeGitHub(&b, r, opts)
-	default:
-		err = fmt.Errorf("unknown output format %q", format)
-	}
-	if err != nil {
-		return err
-	}
-	_, err = b.WriteTo(w)
-	return err
-}
-
-// WriteJSON prints value as indented JSON that is safe in a terminal or a CI
-// log. Only JSON's own escapes are used, so a parser gets each string back.
-func WriteJSON(w io.Writer, value any) error {
-	var raw, safe strings.Builder
-	encoder := json.NewEncoder(&raw)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	safe.Grow(raw.Len())
-	for _, r := range terminal.BreakLogCommands(raw.String(), `\u0023`) {
-		if r == '\n' || unicode.IsPrint(r) {
-			safe.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&safe, `\u%04x`, unit)
-		}
-	}
-	_, err := io.WriteString(w, safe.String())
-	return err
-}
-
-func join[T ~string](items []T) string {
-	words := make([]string, len(items))
-	for i, item := range items {
-		words[i] = string(item)
-	}
-	return strings.Join(words, ", ")
-}
-
-// addNew appends item unless it is empty or already there.
-func addNew[T ~string](items []T, item T) []T {
-	if item == "" || slices.Contains(items, item) {
-		return items
-	}
-	return append(items, item)
+	return terminal.Clean(cmp.Or(mediaType, "lone manifest"))
 }

@@ -69,11 +69,3 @@ func Bytes(n int64) string {
 	}
 	return fmt.Sprintf("%.1f %cB", size, units[0])
 }
-
-// Count returns "1 image" or "2 images".
-func Count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}

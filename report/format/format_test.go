@@ -1,4 +1,4 @@
-package print
+package format
 
 import (
 	"encoding/json"
@@ -11,6 +11,7 @@ import (
 	"testing"
 	"unicode"
 
+	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/internal/testing/golden"
 	"github.com/archcheck/archcheck/report"
 )
@@ -82,7 +83,7 @@ func TestGolden(t *testing.T) {
 	log := sarifOf(release(), Options{Version: "1.2.3"})
 	log.Runs[0].Tool.Driver.Rules = log.Runs[0].Tool.Driver.Rules[:1] // the manual has its own test
 	var b strings.Builder
-	if err := WriteJSON(&b, log); err != nil {
+	if err := terminal.WriteJSON(&b, log); err != nil {
 		t.Fatal(err)
 	}
 	golden.Compare(t, "testdata/release.sarif", b.String())
@@ -230,7 +231,7 @@ func TestInputStaysText(t *testing.T) {
 			if fill(reflect.ValueOf(r).Elem(), text); listing {
 				r.Result = ""
 			}
-			for _, format := range Formats() {
+			for _, format := range All() {
 				if listing && format.needsVerdict() {
 					continue
 				}

@@ -1,4 +1,4 @@
-package imageview
+package print
 
 import (
 	"cmp"
@@ -18,7 +18,7 @@ import (
 
 // Deep describes one image, with what each of its platforms would start.
 func Deep(ctx context.Context, client *inspect.Client, im *inspect.Image) Image {
-	image := Of(im)
+	image := ImageOf(im)
 	unread := make([]bool, len(im.Entries))
 	var wg sync.WaitGroup
 	for i := range im.Entries {

@@ -1,5 +1,4 @@
-// Package imageview shows what a registry holds, as text and as JSON.
-package imageview
+package print
 
 import (
 	"cmp"
@@ -9,8 +8,6 @@ import (
 	"io/fs"
 	"strings"
 	"text/tabwriter"
-
-	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/archcheck/archcheck/inspect"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
@@ -59,8 +56,8 @@ type Entry struct {
 	Start *inspect.Start `json:"start,omitempty"`
 }
 
-// New returns the view of some images.
-func New(images []Image) *View {
+// NewView returns the view of some images.
+func NewView(images []Image) *View {
 	v := &View{SchemaVersion: report.SchemaVersion, Result: report.Pass, Images: images}
 	for _, image := range images {
 		if v.Result != report.Fail {
@@ -70,8 +67,8 @@ func New(images []Image) *View {
 	return v
 }
 
-// Of describes one image.
-func Of(im *inspect.Image) Image {
+// ImageOf describes one image.
+func ImageOf(im *inspect.Image) Image {
 	image := Image{
 		Image: im.Name, Digest: im.Digest, MediaType: im.MediaType, Annotations: im.Annotations,
 		Platforms: im.Platforms(), Entries: []Entry{},
@@ -99,12 +96,12 @@ func Of(im *inspect.Image) Image {
 }
 
 func entryOf(e inspect.Entry) Entry {
-	entry := Entry{Kind: "image", Platform: e.Target(), OSVersion: e.OSVersion, Digest: e.Digest, MediaType: e.MediaType, Nested: e.Nested}
+	entry := Entry{Kind: kindImage, Platform: e.Target(), OSVersion: e.OSVersion, Digest: e.Digest, MediaType: e.MediaType, Nested: e.Nested}
 	switch {
 	case e.Attestation:
-		entry.Kind = "attestation"
+		entry.Kind = kindAttestation
 	case e.Data:
-		entry.Kind = "artifact"
+		entry.Kind = kindArtifact
 	case errors.Is(e.Err, fs.ErrNotExist):
 		entry.Error = "gone from the registry"
 	case e.Err != nil:
@@ -132,7 +129,7 @@ func (im Image) text(style terminal.Style) string {
 	var b strings.Builder
 	b.WriteString(style.Bold(terminal.Clean(im.Image)) + "\n")
 	if im.Digest != "" {
-		fmt.Fprintf(&b, "  %s\n  %s\n", im.Digest, strings.TrimSuffix(format(im.MediaType)+", "+string(im.Visibility), ", "))
+		fmt.Fprintf(&b, "  %s\n  %s\n", im.Digest, strings.TrimSuffix(mediaTypeName(im.MediaType)+", "+string(im.Visibility), ", "))
 	}
 	if im.Error != "" {
 		b.WriteString("  " + style.Red(terminal.Clean(im.Error)) + "\n")
@@ -155,15 +152,7 @@ func (im Image) text(style terminal.Style) string {
 	return b.String()
 }
 
-func (e Entry) label() string {
-	switch {
-	case e.Kind != "image":
-		return e.Kind
-	case e.Platform == "":
-		return "no platform"
-	}
-	return strings.TrimSpace(string(e.Platform) + " " + e.OSVersion)
-}
+func (e Entry) label() string { return entryLabel(e.Kind, e.Platform, e.OSVersion) }
 
 func (e Entry) remarks(style terminal.Style) string {
 	var remarks []string
@@ -180,20 +169,4 @@ func (e Entry) remarks(style terminal.Style) string {
 		remarks = append(remarks, style.Red(terminal.Clean(e.Error)))
 	}
 	return strings.Join(remarks, ", ")
-}
-
-func format(mediaType string) string {
-	switch types.MediaType(mediaType) {
-	case types.OCIImageIndex:
-		return "OCI index"
-	case types.DockerManifestList:
-		return "Docker manifest list"
-	case types.OCIManifestSchema1:
-		return "lone OCI manifest"
-	case types.DockerManifestSchema2:
-		return "lone Docker manifest"
-	case types.DockerManifestSchema1:
-		return "Docker schema 1 manifest"
-	}
-	return terminal.Clean(mediaType)
 }

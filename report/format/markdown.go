@@ -1,4 +1,4 @@
-package print
+package format
 
 import (
 	"bytes"
@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/archcheck/archcheck/internal/phrase"
 	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/report"
 )
@@ -57,7 +58,7 @@ func mdLocated(where, what string) string {
 
 func writeMarkdown(b *bytes.Buffer, r *report.Report, opts Options) {
 	if r.Result == "" {
-		fmt.Fprintf(b, "## archcheck: %s\n", terminal.Count(len(r.Images), "image"))
+		fmt.Fprintf(b, "## archcheck: %s\n", phrase.Count(len(r.Images), "image"))
 		markdownListing(b, r)
 	} else {
 		word, rest := verdict(r, opts.FailOn)
@@ -91,9 +92,9 @@ func markdownListing(b *bytes.Buffer, r *report.Report) {
 		for _, o := range image.Origins {
 			var setBy []string
 			for _, s := range o.SetBy {
-				setBy = append(setBy, mdLocated(position(s.File, s.Line), s.Key))
+				setBy = append(setBy, mdLocated(phrase.Position(s.File, s.Line), s.Key))
 			}
-			markdownRow(b, mdName(cmp.Or(image.Image, noName)), mdProse(string(o.Via)), mdLocated(place(o)), join(setBy))
+			markdownRow(b, mdName(cmp.Or(image.Image, noName)), mdProse(string(o.Via)), mdLocated(place(o)), phrase.List(setBy))
 		}
 	}
 }
@@ -115,7 +116,7 @@ func markdownTable(b *bytes.Buffer, r *report.Report, failOn report.Severity) {
 			cells = append(cells, marks[c.level]+strings.Replace(c.word, "?", "unchecked", 1))
 		}
 		if len(row.checks) > 0 {
-			cells[len(cells)-1] += " (" + mdProse(join(row.checks)) + ")"
+			cells[len(cells)-1] += " (" + mdProse(phrase.List(row.checks)) + ")"
 		}
 		markdownRow(b, cells...)
 	}
@@ -124,7 +125,7 @@ func markdownTable(b *bytes.Buffer, r *report.Report, failOn report.Severity) {
 func markdownFinding(b *bytes.Buffer, g *group) {
 	fmt.Fprintf(b, "\n### %s %s", mdProse(string(g.Severity)), mdName(string(g.Check)))
 	if len(g.platforms) > 0 {
-		b.WriteString(" on " + mdProse(join(g.platforms)))
+		b.WriteString(" on " + mdProse(phrase.List(g.platforms)))
 	}
 	if name := subject(g.Finding); name != "" {
 		b.WriteString(": " + mdName(name))
@@ -142,7 +143,7 @@ func markdownFinding(b *bytes.Buffer, g *group) {
 	}
 	items = addNew(items, more)
 	for _, s := range settings(origins) {
-		items = append(items, "Set by "+mdLocated(position(s.File, s.Line), s.Key))
+		items = append(items, "Set by "+mdLocated(phrase.Position(s.File, s.Line), s.Key))
 	}
 	if g.Reason != "" {
 		items = append(items, "Ignored: "+mdProse(g.Reason))
@@ -159,7 +160,7 @@ func markdownRemedy(b *bytes.Buffer, remedy string) {
 	label := "**Fix:** "
 	for lines := remedyLines(remedy); len(lines) > 0; label = "" {
 		var snippet string
-		for ; len(lines) > 0 && isSnippet(lines[0]); lines = lines[1:] {
+		for ; len(lines) > 0 && terminal.IsSnippet(lines[0]); lines = lines[1:] {
 			snippet += terminal.Clean(lines[0][2:]) + "\n"
 		}
 		if snippet == "" {

@@ -1,4 +1,4 @@
-package print
+package format
 
 import (
 	"cmp"
@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/archcheck/archcheck/internal/phrase"
 	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/report"
 )
@@ -69,13 +70,6 @@ func subject(f report.Finding) string {
 	return cmp.Or(object(f.Origins[0]), f.Origins[0].File)
 }
 
-func position(file string, line int) string {
-	if file == "" || line <= 0 {
-		return file
-	}
-	return fmt.Sprintf("%s:%d", file, line)
-}
-
 func object(o report.Origin) string {
 	if o.Kind == "" || o.Name == "" {
 		return o.Kind + o.Name
@@ -96,13 +90,13 @@ func holder(o report.Origin) string {
 	if o.Profile != "" {
 		parts = append(parts, "profile "+o.Profile)
 	}
-	return join(parts)
+	return phrase.List(parts)
 }
 
 // place is an origin in words: where it is written, and what holds it there.
 // Weak evidence is named, since it explains a lower severity.
 func place(o report.Origin) (where, what string) {
-	where, what = position(o.File, o.Line), holder(o)
+	where, what = phrase.Position(o.File, o.Line), holder(o)
 	if o.Via == report.Example || o.Via == report.Optional || o.Via == report.Guess {
 		what = strings.TrimSpace(what + " (" + string(o.Via) + ")")
 	}
@@ -132,9 +126,6 @@ func listed[T any](items []T) (shown []T, more string) {
 	}
 	return items[:maxListed-1], fmt.Sprintf("and %d more (-o json lists all)", len(items)-maxListed+1)
 }
-
-// isSnippet reports whether a line of a remedy is to be copied as it stands.
-func isSnippet(line string) bool { return strings.HasPrefix(line, "  ") }
 
 func remedyLines(remedy string) []string {
 	return strings.Split(strings.TrimRight(remedy, "\n"), "\n")
@@ -181,13 +172,13 @@ func verdict(r *report.Report, failOn report.Severity) (word, rest string) {
 			counts[g.Severity]++
 		}
 	}
-	parts := []string{terminal.Count(len(r.Images), "image")}
+	parts := []string{phrase.Count(len(r.Images), "image")}
 	if len(unchecked) > 0 {
 		parts = append(parts, fmt.Sprintf("%d could not be checked", len(unchecked)))
 	}
 	for _, severity := range []report.Severity{report.Error, report.Warning} {
 		if n := counts[severity]; n > 0 {
-			parts = append(parts, terminal.Count(n, string(severity)))
+			parts = append(parts, phrase.Count(n, string(severity)))
 		}
 	}
 	if n := counts[report.Ignored]; n > 0 {
@@ -196,7 +187,7 @@ func verdict(r *report.Report, failOn report.Severity) (word, rest string) {
 	if r.Result == report.Pass && len(parts) == 1 {
 		parts = append(parts, "no findings")
 	}
-	rest = join(parts) + "."
+	rest = phrase.List(parts) + "."
 	switch {
 	case r.Result == report.Pass && !r.Deep:
 		rest += " Binaries were not opened: --deep does that."
@@ -227,14 +218,14 @@ func plainFinding(f report.Finding) string {
 	origins, more := listed(f.Origins)
 	for _, o := range origins {
 		if where, what := place(o); where+what != "" {
-			add("At " + join(addNew(addNew(nil, where), what)))
+			add("At " + phrase.List(addNew(addNew(nil, where), what)))
 		}
 	}
 	if more != "" {
 		add(more)
 	}
 	for _, s := range settings(origins) {
-		add("Set by " + join(addNew(addNew(nil, position(s.File, s.Line)), s.Key)))
+		add("Set by " + phrase.List(addNew(addNew(nil, phrase.Position(s.File, s.Line)), s.Key)))
 	}
 	if f.Reason != "" {
 		add("Ignored: " + f.Reason)
@@ -253,7 +244,7 @@ func plainRemarks(r *report.Report) []string {
 	for _, g := range groupSkips(r.Skipped) {
 		sentence, images := g.describe(r)
 		if images, more := listed(images); len(images) > 0 {
-			sentence += " (" + strings.TrimSpace(join(images)+" "+more) + ")"
+			sentence += " (" + strings.TrimSpace(phrase.List(images)+" "+more) + ")"
 		}
 		lines = append(lines, terminal.Clean("Skipped "+sentence))
 	}
