@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/archcheck/archcheck/discover/internal/helm"
+	"github.com/archcheck/archcheck/internal/phrase"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -26,19 +27,36 @@ func (f *finder) chart(ctx context.Context, target string) error {
 	if err != nil || c == nil {
 		return err
 	}
-	name := f.relative(target)
+	options := f.opts.Chart
+	config := helm.Config{
+		ReleaseName: options.ReleaseName, Namespace: options.Namespace, Values: slices.Concat(f.helm.files, f.helm.flags),
+		KubeVersion: options.KubeVersion, APIVersions: options.APIVersions,
+	}
+	return f.renderChart(ctx, c, config, f.helm.profiles)
+}
+
+// render renders a chart once, with the run's means of fetching and its limits.
+func (f *finder) render(ctx context.Context, c *helm.Chart, config helm.Config) (*helm.Release, error) {
+	config.Remote, config.LimitMemory = f.charts, f.opts.Chart.LimitMemory
+	return c.Render(ctx, config)
+}
+
+// renderChart records the references of a chart as config renders it, and those that each profile adds.
+func (f *finder) renderChart(ctx context.Context, c *helm.Chart, config helm.Config, profiles []chartProfile) error {
+	name := c.Name()
 	if c.IsLibrary() {
 		f.result.Notes = append(f.result.Notes, name+" is a library chart, which renders nothing by itself.")
 		return nil
 	}
-	release, err := c.Render(ctx, f.helm.config(nil))
+	release, err := f.render(ctx, c, config)
 	if err != nil {
 		return err
 	}
-	r := &chartReader{finder: f, images: map[string]bool{}, uses: map[string]bool{}}
+	r := f.newChartReader()
 	r.take(ctx, release, nil)
-	for _, profile := range f.helm.profiles {
-		release, err := c.Render(ctx, f.helm.config(profile.values))
+	for _, profile := range profiles {
+		config.Values = profile.values
+		release, err := f.render(ctx, c, config)
 		if err != nil {
 			return fmt.Errorf("profile %s: %w", profile.name, err)
 		}
@@ -64,30 +82,29 @@ func (f *finder) loadChart(ctx context.Context, target string) (*helm.Chart, err
 	if !strings.HasPrefix(target, "oci://") {
 		return helm.Load(target, f.relative(target))
 	}
-	ref, err := helm.ParseOCI(target)
-	if err != nil {
+	if _, err := helm.ParseOCI(target); err != nil {
 		return nil, err
 	}
-	if f.opts.Fetcher == nil {
-		return nil, errors.New(target + ": nothing may be fetched")
+	archive, err := f.charts.Get(ctx, helm.Address{Repository: target})
+	if errors.Is(err, helm.ErrNoFetch) {
+		return nil, fmt.Errorf("%s: %w", target, err)
 	}
-	ref, data, err := f.helm.remote.Pull(ctx, ref, "")
-	origin := report.Origin{Written: target, Via: report.Declared}
+	ref, origin := *archive.Ref, report.Origin{Written: target, Via: report.Declared}
 	if ref.Tag == "" && ref.Digest == "" {
 		// No version could be chosen. Unless the registry has said why, asking it
 		// about a tag that we made up would turn a fault into a verdict.
 		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
-			f.result.Unread = append(f.result.Unread, Unread{Name: ref.Repository(), Origin: origin, Err: err})
+			f.unread(Unread{Name: ref.Repository(), Origin: origin, Err: err})
 			return nil, nil
 		}
 		ref.Tag = "latest"
 	}
 	f.add("", Reference{Image: ref.String(), Origin: origin, Data: true})
 	if err != nil {
-		f.result.Unread = append(f.result.Unread, Unread{Name: ref.String(), Origin: origin, Err: err})
+		f.unread(Unread{Name: ref.String(), Origin: origin, Err: err})
 		return nil, nil
 	}
-	return helm.Unpack("oci://"+ref.String(), data)
+	return archive.Unpack()
 }
 
 // chartReader gathers one chart's references over all of its renders.
@@ -97,6 +114,10 @@ type chartReader struct {
 	images   map[string]bool
 	uses     map[string]bool
 	rendered []string
+}
+
+func (f *finder) newChartReader() *chartReader {
+	return &chartReader{finder: f, images: map[string]bool{}, uses: map[string]bool{}}
 }
 
 // take adds the references of a release that keep accepts, which it may change.
@@ -138,11 +159,13 @@ func (r *chartReader) take(ctx context.Context, release *helm.Release, keep func
 	}
 	for _, ref := range refs {
 		r.uses[use(ref)] = true
-		r.images[ref.Image] = r.images[ref.Image] || ref.Origin.Via != report.Guess && ref.Origin.Via != report.Example
+		r.images[ref.Image] = r.images[ref.Image] || isPulled(ref.Origin.Via)
 		r.add("", *ref)
 	}
 	r.remark(release)
 }
+
+func isPulled(via report.Via) bool { return via != report.Guess && via != report.Example }
 
 // sharedOrigins returns the origins that a reference shares with others.
 func sharedOrigins(ref Reference) []*report.Origin {
@@ -175,17 +198,11 @@ func use(ref *Reference) string {
 // remark adds a release's notes and unread dependencies, each once.
 func (r *chartReader) remark(release *helm.Release) {
 	for _, note := range release.Notes {
-		if !slices.Contains(r.result.Notes, note) {
-			r.result.Notes = append(r.result.Notes, note)
-		}
+		r.note(note)
 	}
 	for _, unread := range release.Unread {
 		origin := report.Origin{Written: unread.Name, Via: report.Declared, Field: unread.Dependency, File: unread.File, Line: unread.Line}
-		if !slices.ContainsFunc(r.result.Unread, func(known Unread) bool {
-			return known.Name == unread.Name && known.Origin.File == origin.File && known.Origin.Line == origin.Line
-		}) {
-			r.result.Unread = append(r.result.Unread, Unread{Name: unread.Name, Origin: origin, Err: unread.Err})
-		}
+		r.unread(Unread{Name: unread.Name, Origin: origin, Err: unread.Err})
 	}
 }
 
@@ -200,12 +217,13 @@ func (r *chartReader) optional(ctx context.Context, release *helm.Release) error
 		r.take(ctx, variant.Release, func(ref *Reference) bool {
 			o := &ref.Origin
 			if ref.Err != nil && (variant.Partial || unnamed.MatchString(o.Written)) {
-				if what := o.Kind + " " + o.Name; !slices.Contains(blank, what) && !always[ref.Image] {
+				what := o.Kind + " " + o.Name
+				if !slices.Contains(blank, what) && !always[ref.Image] {
 					blank = append(blank, what)
 				}
 				return false
 			}
-			if o.Via != report.Guess && o.Via != report.Example {
+			if isPulled(o.Via) {
 				o.Via = report.Optional
 			}
 			// Each container counts once, as the simplest set of switches renders it.
@@ -213,7 +231,7 @@ func (r *chartReader) optional(ctx context.Context, release *helm.Release) error
 			first := ref.Workload != nil && !containers[container]
 			containers[container] = true
 			counts, known := r.images[ref.Image]
-			return !known || !counts && o.Via == report.Optional || first && !always[ref.Image]
+			return !known || (!counts && o.Via == report.Optional) || (first && !always[ref.Image])
 		})
 	})
 	if len(blank) > 0 {
@@ -225,17 +243,13 @@ func (r *chartReader) optional(ctx context.Context, release *helm.Release) error
 
 // noteUnrendered says which images in the values no render used.
 func (r *chartReader) noteUnrendered(name string, release *helm.Release) {
-	const shown = 4
 	keys := release.Unrendered(r.rendered)
-	if len(keys) == 0 || len(release.Manifests) == 0 && len(release.Unread) > 0 {
+	if len(keys) == 0 || (len(release.Manifests) == 0 && len(release.Unread) > 0) {
 		return
-	}
-	if len(keys) > shown+1 {
-		keys = append(keys[:shown:shown], fmt.Sprintf("and %d more", len(keys)-shown))
 	}
 	advice := "Add --optional, or a profile in the policy."
 	if r.opts.Chart.Optional {
 		advice = "No switch brought them out; name their values in a profile."
 	}
-	r.result.Notes = append(r.result.Notes, fmt.Sprintf("The values of %s name images that were not rendered: %s. %s", name, strings.Join(keys, ", "), advice))
+	r.result.Notes = append(r.result.Notes, fmt.Sprintf("The values of %s name images that were not rendered: %s. %s", name, phrase.Some(keys, 5), advice))
 }

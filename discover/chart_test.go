@@ -86,7 +86,7 @@ func TestChartLinksAndQuiet(t *testing.T) {
 	var logged bytes.Buffer
 	defer log.SetOutput(log.Writer())
 	log.SetOutput(&logged)
-	wantLines(t, described(findChart(t, "c", discover.Options{})), "r.io/sub:1 c/charts/sub/templates/a.yaml:6")
+	wantLines(t, described(findChart(t, "c", discover.Options{Chart: discover.ChartOptions{FilterLog: true}})), "r.io/sub:1 c/charts/sub/templates/a.yaml:6")
 	log.Print("ours")
 	if text := logged.String(); strings.Count(text, "\n") != 1 || !strings.Contains(text, "ours") {
 		t.Errorf("the log has %q", text)
@@ -158,7 +158,7 @@ func TestChartRefusals(t *testing.T) {
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			test.files.write(t)
-			if _, err := discover.Find(t.Context(), []string{"c"}, discover.Options{}); err == nil || !strings.Contains(err.Error(), test.want) {
+			if _, err := discover.Find(t.Context(), []string{"c"}, discover.Options{Chart: discover.ChartOptions{LimitMemory: true}}); err == nil || !strings.Contains(err.Error(), test.want) {
 				t.Errorf("got %v, want %s", err, test.want)
 			}
 		})

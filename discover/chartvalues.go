@@ -6,53 +6,39 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/archcheck/archcheck/discover/internal/helm"
 	"github.com/archcheck/archcheck/internal/document"
-	"github.com/archcheck/archcheck/internal/registry/cache"
 	"github.com/archcheck/archcheck/policy"
 )
 
-// helmSetup is what all the charts of a run are rendered with. It is read once,
+// helmSetup holds the values for the charts among the targets. They are read once,
 // since a values file may be a pipe.
 type helmSetup struct {
-	options      ChartOptions
-	remote       *helm.Remote
 	files, flags []helm.Values
 	profiles     []chartProfile
 }
 
+// chartProfile is a further set of values to render a chart with.
 type chartProfile struct {
-	name   string
+	name string
+	// values replace those of the chart's config.
 	values []helm.Values
-}
-
-// config puts a profile's values above the -f files and below the --set flags.
-func (h *helmSetup) config(profile []helm.Values) helm.Config {
-	return helm.Config{
-		Values:      slices.Concat(h.files, profile, h.flags),
-		KubeVersion: h.options.KubeVersion,
-		APIVersions: h.options.APIVersions,
-		Namespace:   h.options.Namespace,
-		ReleaseName: h.options.ReleaseName,
-		Remote:      h.remote,
-	}
 }
 
 func (f *finder) prepareCharts(ctx context.Context) (err error) {
 	if f.helm != nil {
 		return nil
 	}
-	h := &helmSetup{options: f.opts.Chart, remote: &helm.Remote{Fetcher: f.opts.Fetcher, Cache: cache.Open(f.opts.CacheDir)}}
-	if h.files, err = f.valuesFiles(ctx, h.options.Values); err != nil {
+	h, options := &helmSetup{}, f.opts.Chart
+	if h.files, err = f.valuesFiles(ctx, options.Values); err != nil {
 		return err
 	}
-	for _, text := range h.options.Set {
-		h.flags = append(h.flags, helm.Set(text, "--set", 0))
+	for _, text := range options.Set {
+		h.flags = append(h.flags, helm.Set(helm.Typed, text, "--set", 0))
 	}
-	for _, text := range h.options.SetString {
-		h.flags = append(h.flags, helm.SetString(text))
+	for _, text := range options.SetString {
+		h.flags = append(h.flags, helm.Set(helm.String, text, "--set-string", 0))
 	}
 	if f.opts.Policy != nil {
 		for _, profile := range f.opts.Policy.Profiles {
@@ -60,7 +46,8 @@ func (f *finder) prepareCharts(ctx context.Context) (err error) {
 			if err != nil {
 				return fmt.Errorf("profile %s: %w", profile.Name, err)
 			}
-			h.profiles = append(h.profiles, chartProfile{profile.Name, values})
+			// A profile's values lie above the -f files and below the --set flags.
+			h.profiles = append(h.profiles, chartProfile{profile.Name, slices.Concat(h.files, values, h.flags)})
 		}
 	}
 	f.helm = h
@@ -86,7 +73,7 @@ func (f *finder) profileValues(ctx context.Context, profile policy.Profile) ([]h
 		}
 	}
 	for _, assignment := range profile.Set {
-		values = append(values, helm.Set(assignment, f.relative(file), lines[assignment]))
+		values = append(values, helm.Set(helm.Typed, assignment, f.relative(file), lines[assignment]))
 	}
 	return values, nil
 }
@@ -98,13 +85,13 @@ func (f *finder) valuesFiles(ctx context.Context, files []string) ([]helm.Values
 		var data []byte
 		var err error
 		name := f.relative(file)
-		switch isURL := strings.HasPrefix(file, "http://") || strings.HasPrefix(file, "https://"); {
+		switch {
 		case file == "-" && f.opts.Stdin == nil:
 			err = errors.New("there is no standard input to read")
 		case file == "-":
 			name = stdinName
 			data, err = document.Read(name, f.opts.Stdin)
-		case isURL && f.opts.Fetcher != nil:
+		case isURL(file) && f.opts.Fetcher != nil:
 			name = helm.Redact(file)
 			if data, err = f.opts.Fetcher.Download(ctx, file); err != nil {
 				err = fmt.Errorf("%s: %w", name, err)
@@ -131,5 +118,5 @@ func (f *finder) valuesFiles(ctx context.Context, files []string) ([]helm.Values
 // isStream reports whether a values file can be read only once.
 func isStream(file string) bool {
 	info, err := os.Stat(file)
-	return file == "-" || err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0
+	return file == "-" || (err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0)
 }

@@ -38,6 +38,13 @@ type ChartOptions struct {
 	ReleaseName string // "release" when empty
 	// Optional also renders the components that the values leave switched off.
 	Optional bool
+
+	// The next two reach beyond the call, and so are for a program that does nothing else meanwhile.
+
+	// FilterLog wraps the output of the standard logger, for good, to drop what Helm's library writes there.
+	FilterLog bool
+	// LimitMemory fails a render during which the heap of the whole process grows by 128 MiB.
+	LimitMemory bool
 }
 
 // Fetcher gets remote content; *inspect.Client is one. Its errors match
@@ -59,8 +66,7 @@ type Fetcher interface {
 type Result struct {
 	// References has one element for each place where an image is named.
 	References []Reference
-	// Unread lists remote content that could not be fetched, whose images are
-	// therefore unknown.
+	// Unread lists the parts that could not be read, whose images are therefore unknown.
 	Unread []Unread
 	// Notes are remarks for the summary.
 	Notes []string
@@ -68,12 +74,16 @@ type Result struct {
 	HasChart bool
 }
 
-// Unread is a remote chart, dependency or bundle that could not be fetched.
+// Unread is a part of a release that could not be fetched, read or followed.
 type Unread struct {
-	// Name is the image's full name, or a URL.
+	// Name is the image's full name, a URL or a path.
 	Name   string
 	Origin report.Origin
 	Err    error
+	// Check is the check that reports it. Empty means [report.Unreachable].
+	Check report.Check
+	// Remedy says what to do, where Err alone does not tell.
+	Remedy []report.Step
 }
 
 // Reference is one mention of an image.
@@ -92,6 +102,8 @@ type Reference struct {
 	// Direct marks an image that was itself given, on the command line or in a
 	// list. If it turns out to be a bundle or a catalog, [Open] reads it.
 	Direct bool
+	// Argument marks an image that was itself a target, and so is written in no file.
+	Argument bool
 	// Platform is the only platform that it is pulled for, if the source fixes
 	// one, as a Compose service can.
 	Platform report.Platform

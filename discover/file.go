@@ -3,7 +3,6 @@ package discover
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,7 +10,6 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/archcheck/archcheck/discover/internal/compose"
 	"github.com/archcheck/archcheck/discover/internal/imagescan"
 	"github.com/archcheck/archcheck/discover/internal/kustomize"
 	"github.com/archcheck/archcheck/internal/document"
@@ -36,47 +34,11 @@ func (f *finder) file(ctx context.Context, path string) error {
 
 // text reads a target by its content, whatever its name.
 func (f *finder) text(name string, text []byte) error {
-	if len(bytes.TrimSpace(text)) == 0 {
-		// The command that should have filled it has failed, and other targets must not hide that.
-		return fmt.Errorf("%s: it is empty, so it has no images to check", name)
-	}
-	if isTextList(text) {
-		refs := textList(text)
-		words := !slices.ContainsFunc(refs, func(ref Reference) bool { return ref.Err != nil })
-		prose := slices.ContainsFunc(refs, func(ref Reference) bool { return strings.Contains(ref.Origin.Written, ": ") })
-		if !prose && (slices.ContainsFunc(refs, isPlainlyImage) || words && !hasDocumentName(name)) {
-			f.add(name, refs...)
-			return nil
-		}
-		if len(refs) > 0 && !prose && !hasDocumentName(name) {
-			bad := refs[slices.IndexFunc(refs, func(ref Reference) bool { return ref.Err != nil })]
-			return &document.Error{File: name, Line: bad.Origin.Line, Err: fmt.Errorf("neither YAML, JSON nor a list of images: %w", bad.Err)}
-		}
-	}
-	docs, err := document.Parse(name, text)
+	s, err := classify(name, text, named)
 	if err != nil {
 		return err
 	}
-	if isCompose(name, docs) {
-		return f.composeFiles([]compose.Source{{File: name, Docs: docs}})
-	}
-	if len(docs) == 1 {
-		if refs := documentList(docs[0]); refs != nil {
-			f.add(name, refs...)
-			return nil
-		}
-	}
-	if slices.ContainsFunc(docs, isManifest) {
-		return f.manifests(name, text, docs)
-	}
-	if slices.ContainsFunc(docs, namesImages) {
-		return fmt.Errorf("%s: it is no manifest, catalog, Compose file or list of images; if it holds a chart's values, name the chart and pass it with -f", name)
-	}
-	return nil
-}
-
-func hasDocumentName(path string) bool {
-	return slices.Contains([]string{".yaml", ".yml", ".json", ".jsonl", ".ndjson"}, strings.ToLower(filepath.Ext(path)))
+	return f.read(s)
 }
 
 // isObject reports whether doc is a Kubernetes object, and not the settings of
@@ -92,7 +54,7 @@ func isObject(doc *yaml.Node) bool {
 	if kind == "" {
 		return group != "" && body
 	}
-	return group != "" || body && unicode.IsUpper(rune(kind[0]))
+	return group != "" || (body && unicode.IsUpper(rune(kind[0])))
 }
 
 func isManifest(doc *yaml.Node) bool {
@@ -103,7 +65,7 @@ func isManifest(doc *yaml.Node) bool {
 // namesImages reports whether a document of no known form seems to name an image.
 func namesImages(doc *yaml.Node) bool {
 	return slices.ContainsFunc(imagescan.Scan(doc, imagescan.Known{}), func(m imagescan.Mention) bool {
-		return imageref.HasVersion(m.Text) || m.Runs && m.Text != ""
+		return imageref.HasVersion(m.Text) || (m.Runs && m.Text != "")
 	})
 }
 

@@ -13,9 +13,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/archcheck/archcheck/discover/internal/helm"
 	"github.com/archcheck/archcheck/discover/internal/imagescan"
 	"github.com/archcheck/archcheck/internal/document"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/registry/cache"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -26,22 +28,14 @@ const stdinName = "<stdin>"
 // folder, "-", an oci:// chart or an image reference. An error means that one
 // of them could not be read; finding no image is not an error.
 func Find(ctx context.Context, targets []string, opts Options) (*Result, error) {
-	f := &finder{opts: opts}
+	f := newFinder(opts)
 	for i, target := range targets {
-		if slices.Contains(targets[:i], target) {
-			continue
+		if !slices.Contains(targets[:i], target) {
+			f.later(job{name: target, read: func(ctx context.Context) error { return f.readTarget(ctx, target) }})
 		}
-		before := len(f.result.References) + len(f.result.Unread)
-		if err := f.target(ctx, target); err != nil {
-			return nil, err
-		}
-		if len(f.result.References)+len(f.result.Unread) == before {
-			f.barren = append(f.barren, target)
-		}
-		if !isFile(target) {
-			// A folder is a whole catalog; files may be the parts of one.
-			f.catalog.markSuperseded(f.result.References)
-		}
+	}
+	if err := f.drain(ctx); err != nil {
+		return nil, err
 	}
 	if opts.Policy != nil {
 		for _, extra := range opts.Policy.ExtraImages {
@@ -57,6 +51,8 @@ func Find(ctx context.Context, targets []string, opts Options) (*Result, error) 
 type finder struct {
 	opts    Options
 	result  Result
+	queue   []job
+	charts  *helm.Remote
 	catalog catalog
 	classes runtimeClasses
 	links   imagescan.Links
@@ -66,10 +62,34 @@ type finder struct {
 	unknown, unused []string
 	// imageless are the Compose services that have neither an image nor a build.
 	imageless []string
-	// barren are the targets that name no image.
-	barren []string
+	// imagelessTargets are the targets that name no image.
+	imagelessTargets []string
 	// The working folder, once it has been asked for, and with its links resolved.
 	workDir, realWorkDir string
+}
+
+func newFinder(opts Options) *finder {
+	if opts.Chart.FilterLog {
+		helm.FilterLog()
+	}
+	return &finder{opts: opts, charts: &helm.Remote{Fetcher: opts.Fetcher, Cache: cache.Open(opts.CacheDir)}}
+}
+
+// readTarget reads a target, and remembers if it led to nothing.
+func (f *finder) readTarget(ctx context.Context, target string) error {
+	size := func() int { return len(f.result.References) + len(f.result.Unread) + len(f.queue) }
+	before := size()
+	if err := f.target(ctx, target); err != nil {
+		return err
+	}
+	if size() == before {
+		f.imagelessTargets = append(f.imagelessTargets, target)
+	}
+	if !isFile(target) {
+		// A folder is a whole catalog; files may be the parts of one.
+		f.catalog.markSuperseded(f.result.References)
+	}
+	return nil
 }
 
 // finish adds what can only be said once every target has been read.
@@ -81,7 +101,7 @@ func (f *finder) finish() {
 	f.noteEach("Images in these files were not read, because the kustomization above them does not use them", f.unused)
 	f.noteEach("These Compose services have neither image nor build", f.imageless)
 	if len(f.result.References) > 0 {
-		f.noteEach("These targets name no image", f.barren)
+		f.noteEach("These targets name no image", f.imagelessTargets)
 	}
 }
 
@@ -114,6 +134,10 @@ func isChart(path string, isDir bool) bool {
 	return strings.HasSuffix(name, ".tgz") || strings.HasSuffix(name, ".tar.gz")
 }
 
+func isURL(text string) bool {
+	return strings.HasPrefix(text, "http://") || strings.HasPrefix(text, "https://")
+}
+
 func isFile(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && !info.IsDir()
@@ -136,7 +160,7 @@ var fileTypes = []string{".yaml", ".yml", ".json", ".tgz", ".gz", ".tar", ".zip"
 // likely a mistyped path, which must never be looked up on Docker Hub.
 func (f *finder) image(target string, statErr error) error {
 	text := strings.TrimPrefix(target, "docker://")
-	if strings.HasPrefix(text, "http://") || strings.HasPrefix(text, "https://") {
+	if isURL(text) {
 		return fmt.Errorf("%s: a URL is not a target: download it, or pipe it to the target -", target)
 	}
 	if errors.Is(statErr, fs.ErrPermission) {
@@ -152,7 +176,7 @@ func (f *finder) image(target string, statErr error) error {
 	if ref.Err != nil {
 		return fmt.Errorf("%s: no such file or folder, and not an image reference: %w", target, ref.Err)
 	}
-	ref.Direct = true
+	ref.Direct, ref.Argument = true, true
 	f.add("", ref)
 	return nil
 }
@@ -173,7 +197,7 @@ func looksLikePath(word string) bool {
 	}
 	// Untagged, only a dot speaks for an image, and v1.2/chart has one too.
 	_, err := os.Stat(first)
-	return err == nil || versionFolder.MatchString(first) && net.ParseIP(first) == nil
+	return err == nil || (versionFolder.MatchString(first) && net.ParseIP(first) == nil)
 }
 
 var versionFolder = regexp.MustCompile(`^[^:]*\.\d+$`)

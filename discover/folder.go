@@ -18,6 +18,7 @@ import (
 	"github.com/archcheck/archcheck/discover/internal/compose"
 	"github.com/archcheck/archcheck/discover/internal/kustomize"
 	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/phrase"
 )
 
 // listing is what a folder holds, sorted by who reads it.
@@ -175,12 +176,7 @@ func isChartArchive(file string) bool {
 	return false
 }
 
-var (
-	// What shows a manifest or a catalog whose name does not.
-	manifestStart = regexp.MustCompile(`\A(\s*(#.*|---)?\n)*(apiVersion: |kind: [A-Z]|schema: olm\.|\{\s*"(apiVersion"|kind"|schema":\s*"olm\.))`)
-	manifestKey   = regexp.MustCompile(`"(apiVersion|kind|schema|image)"\s*:`)
-	imageLine     = regexp.MustCompile(`(?m)^[\s-]*image: *\S`)
-)
+var imageLine = regexp.MustCompile(`(?m)^[\s-]*image: *\S`)
 
 // folderFile reads a file that was not asked for by name, and so may be
 // anything. Compose files are put in projects, to be read together.
@@ -201,53 +197,15 @@ func (f *finder) folderFile(path string, projects *[]compose.Source) error {
 	if err != nil {
 		return err
 	}
-	if !hasDocumentName(name) && !manifestStart.Match(text) {
-		f.folderList(path, textList(text))
+	s, err := classify(path, text, inFolder)
+	if err != nil {
+		return err
+	}
+	if s.kind == kindCompose {
+		*projects = append(*projects, compose.Source{File: path, Docs: s.docs})
 		return nil
 	}
-	docs, err := document.Parse(path, text)
-	switch {
-	case err != nil && strings.HasPrefix(ext, ".json") && !manifestKey.Match(text):
-		return nil // the settings of some tool, with comments
-	case err != nil:
-		return err
-	case isCompose(path, docs):
-		*projects = append(*projects, compose.Source{File: path, Docs: docs})
-	case slices.ContainsFunc(docs, isManifest):
-		return f.manifests(path, text, docs)
-	case len(docs) == 1 && f.folderList(path, documentList(docs[0])):
-	case slices.ContainsFunc(docs, namesImages):
-		f.unknown = append(f.unknown, f.relative(path))
-	}
-	return nil
-}
-
-// folderList takes a file as a list of images if its name and some lines say
-// so, or all of its lines do beyond doubt.
-func (f *finder) folderList(path string, refs []Reference) bool {
-	plain, certain, prose := 0, 0, 0
-	for _, ref := range refs {
-		written := ref.Origin.Written
-		switch {
-		case isPlainlyImage(ref):
-			plain++
-			if _, last, nested := strings.Cut(written, "/"); nested && strings.Contains(last, ":") && !looksLikePath(written) {
-				certain++
-			}
-		case strings.Contains(written, " "):
-			prose++
-		}
-	}
-	named := strings.Contains(strings.ToLower(filepath.Base(path)), "image")
-	switch {
-	case named && plain > prose && !looksLikePath(refs[0].Origin.Written), certain > 0 && plain == len(refs):
-		f.add(path, refs...)
-	case certain > 0:
-		f.unknown = append(f.unknown, f.relative(path))
-	default:
-		return false
-	}
-	return true
+	return f.read(s)
 }
 
 // isSmallText spares a folder's programs, scripts and logs from being read whole.
@@ -290,12 +248,7 @@ func seemsToNameImages(path string) bool {
 
 // noteEach says in the summary which names a remark holds for, if any.
 func (f *finder) noteEach(remark string, names []string) {
-	const shown = 3
-	switch {
-	case len(names) == 0:
-		return
-	case len(names) > shown:
-		names = append(names[:shown:shown], fmt.Sprintf("and %d more", len(names)-shown))
+	if len(names) > 0 {
+		f.note(fmt.Sprintf("%s: %s.", remark, phrase.Some(names, 4)))
 	}
-	f.result.Notes = append(f.result.Notes, fmt.Sprintf("%s: %s.", remark, strings.Join(names, ", ")))
 }

@@ -22,7 +22,8 @@ type ignoreRule struct {
 func (rules ignores) with(dir string, text []byte) ignores {
 	rules = rules[:len(rules):len(rules)]
 	for line := range strings.Lines(string(text)) {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		rule := ignoreRule{dir: strings.TrimPrefix(path.Clean(dir)+"/", "./")}
@@ -46,7 +47,8 @@ func (rules ignores) match(file string) bool {
 		if !inside {
 			continue
 		}
-		if !rule.folderOnly && doublestar.MatchUnvalidated(rule.pattern, rest) || doublestar.MatchUnvalidated(rule.pattern+"/**/*", rest) {
+		matchesFile := !rule.folderOnly && doublestar.MatchUnvalidated(rule.pattern, rest)
+		if matchesFile || doublestar.MatchUnvalidated(rule.pattern+"/**/*", rest) {
 			ignored = !rule.keep
 		}
 	}

@@ -1,6 +1,8 @@
 package discover
 
 import (
+	"fmt"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,7 +20,8 @@ var documentStart = regexp.MustCompile(`^(---|%YAML|[{\[]|-( |$)|["']?[\w.-]+["'
 // isTextList reports whether text starts as a list of images rather than a document.
 func isTextList(text []byte) bool {
 	for line := range strings.Lines(string(text[:min(len(text), 1<<20)])) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+		line = strings.TrimSpace(line)
+		if line != "" && line[0] != '#' {
 			return !documentStart.MatchString(line)
 		}
 	}
@@ -78,4 +81,51 @@ func documentList(doc *yaml.Node) []Reference {
 		return nil
 	}
 	return refs
+}
+
+// isNamedList reports whether the lines of a target are a list of images. It is
+// an error if they can be nothing else, and are not that either.
+func isNamedList(name string, refs []Reference) (bool, error) {
+	if slices.ContainsFunc(refs, func(ref Reference) bool { return strings.Contains(ref.Origin.Written, ": ") }) {
+		return false, nil
+	}
+	if slices.ContainsFunc(refs, isPlainlyImage) {
+		return true, nil
+	}
+	if hasDocumentName(name) {
+		return false, nil
+	}
+	for _, ref := range refs {
+		if ref.Err != nil {
+			return false, &document.Error{File: name, Line: ref.Origin.Line, Err: fmt.Errorf("neither YAML, JSON nor a list of images: %w", ref.Err)}
+		}
+	}
+	return true, nil
+}
+
+// folderListKind takes a file in a folder as a list of images if its name and
+// some lines say so, or all of its lines do beyond doubt.
+func folderListKind(path string, refs []Reference) sourceKind {
+	plain, certain, prose := 0, 0, 0
+	for _, ref := range refs {
+		written := ref.Origin.Written
+		switch {
+		case isPlainlyImage(ref):
+			plain++
+			_, last, nested := strings.Cut(written, "/")
+			if nested && strings.Contains(last, ":") && !looksLikePath(written) {
+				certain++
+			}
+		case strings.Contains(written, " "):
+			prose++
+		}
+	}
+	nameSaysSo := strings.Contains(strings.ToLower(filepath.Base(path)), "image")
+	switch {
+	case nameSaysSo && plain > prose && !looksLikePath(refs[0].Origin.Written), certain > 0 && plain == len(refs):
+		return kindList
+	case certain > 0:
+		return kindUnknown
+	}
+	return kindOther
 }

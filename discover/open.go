@@ -35,7 +35,7 @@ func Open(ctx context.Context, image string, labels map[string]string, opts Opti
 	if opts.Fetcher == nil {
 		return nil, fmt.Errorf("%s: there is no way to fetch its files", image)
 	}
-	f := &finder{opts: opts}
+	f := newFinder(opts)
 	files, err := opts.Fetcher.Files(ctx, image, strings.TrimPrefix(path.Clean("/"+folder), "/"))
 	if err != nil {
 		f.result.Unread = []Unread{{Name: image, Origin: report.Origin{Written: image, Via: report.Declared}, Err: err}}
@@ -66,15 +66,16 @@ func (f *finder) imageFiles(image string, files map[string][]byte) error {
 			continue
 		}
 		shown := image + "!/" + name
-		docs, err := document.Parse(shown, files[name])
+		text, err := document.Text(files[name])
 		if err != nil && hasDocumentName(name) {
-			return err
+			return &document.Error{File: shown, Err: err}
 		}
-		if slices.ContainsFunc(docs, isManifest) {
-			text, _ := document.Text(files[name])
-			if err := f.manifests(shown, text, docs); err != nil {
-				return err
-			}
+		s, err := classify(shown, text, inImage)
+		if err == nil {
+			err = f.read(s)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil

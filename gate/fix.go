@@ -33,7 +33,7 @@ func (g *Gate) targetImages() []string {
 	var images []string
 	for _, r := range g.releases {
 		for _, ref := range r.found.References {
-			if isTarget(ref) {
+			if ref.Argument {
 				images = append(images, ref.Image)
 			}
 		}

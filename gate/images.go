@@ -43,13 +43,7 @@ func isRemoteChart(ref discover.Reference) bool {
 
 func isOLMTarget(ref discover.Reference) bool {
 	parsed, _ := imageref.Parse(ref.Image)
-	return isTarget(ref) && parsed.NamedLikeOLM()
-}
-
-// isTarget reports whether ref was given as a target. One in a list is Direct
-// too, but has a place in it.
-func isTarget(ref discover.Reference) bool {
-	return ref.Direct && ref.Origin.File == "" && ref.Origin.Line == 0
+	return ref.Argument && parsed.NamedLikeOLM()
 }
 
 // contents returns what a bundle or catalog names, or nil for any other image.

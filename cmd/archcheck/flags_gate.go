@@ -53,6 +53,7 @@ func (f *gateFlags) start(cmd *cobra.Command, targets []string, timeout time.Dur
 	}
 	s.opts.Shallow = cmd.Flags().Changed("deep") && !s.opts.Verify.Deep
 	s.opts.Discover = f.targets.opts
+	s.opts.Discover.Chart.FilterLog, s.opts.Discover.Chart.LimitMemory = true, true
 	s.opts.Discover.Stdin = cmd.InOrStdin()
 	s.opts.Discover.CacheDir = f.registry.cacheDir()
 	s.opts.Verify.Flags = f.registry.carried()

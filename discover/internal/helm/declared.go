@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"index/suffixarray"
 	"maps"
 	"regexp"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	helm "helm.sh/helm/v4/pkg/chart/v2"
 
+	"github.com/archcheck/archcheck/discover/internal/helm/instrument"
 	"github.com/archcheck/archcheck/internal/document"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/report"
@@ -111,7 +113,7 @@ func dotted(at keyPath, keys string) keyPath {
 // valuesName reports whether the chart's own values name an image's repository.
 func (c *Chart) valuesName(image string) bool {
 	found := false
-	namedImages(c.values.values, nil, func(_ keyPath, repository string) { found = found || isPart(image, repository) })
+	namedImages(c.values.values, nil, func(_ keyPath, repository string) { found = found || instrument.IsPart(image, repository) })
 	return found
 }
 
@@ -119,10 +121,10 @@ func (c *Chart) valuesName(image string) bool {
 // is in none of the rendered ones. It reads switched-off subcharts too.
 func (r *Release) Unrendered(rendered []string) []string {
 	separators := strings.NewReplacer(":", "/", "@", "/")
-	all := newTracer(nil, map[string]bool{separators.Replace("/" + strings.Join(rendered, "/ /") + "/"): true})
+	all := suffixarray.New([]byte(separators.Replace("/" + strings.Join(rendered, "/ /") + "/")))
 	keys := map[string]bool{}
 	note := func(at keyPath, repository string) {
-		if !all.inImage("/" + separators.Replace(repository) + "/") {
+		if all.Lookup([]byte("/"+separators.Replace(repository)+"/"), 1) == nil {
 			keys[at.String()] = true
 		}
 	}
@@ -143,7 +145,7 @@ func (r *Release) Unrendered(rendered []string) []string {
 // namedImages finds the values that look like an image, and the repository of each.
 func namedImages(value any, at keyPath, found func(at keyPath, repository string)) {
 	underImage := func(at keyPath) bool {
-		return len(at) > 0 && strings.HasSuffix(strings.ToLower(at[len(at)-1].key), "image") ||
+		return len(at) > 0 && strings.HasSuffix(strings.ToLower(at.last()), "image") ||
 			len(at) > 1 && strings.EqualFold(at[len(at)-2].key, "images")
 	}
 	report := func(value any) bool {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -17,6 +16,7 @@ import (
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 
 	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/paths"
 )
 
 // Unread is an enabled dependency that could not be fetched.
@@ -144,10 +144,14 @@ func (w *wanted) check() error {
 	if got.Name != d.Name {
 		return fmt.Errorf("the chart at %s is named %s", w.chart.name, got.Name)
 	}
-	if d.Version != "" && !chartutil.IsCompatibleRange(d.Version, got.Version) {
+	if !allows(d, got.Version) {
 		return fmt.Errorf("the chart at %s has version %s, which does not match %s", w.chart.name, got.Version, d.Version)
 	}
 	return nil
+}
+
+func allows(d *helm.Dependency, version string) bool {
+	return d.Version == "" || chartutil.IsCompatibleRange(d.Version, version)
 }
 
 func (w *wanted) loadLocal(folder string) (err error) {
@@ -159,12 +163,12 @@ func (w *wanted) loadLocal(folder string) (err error) {
 			return err
 		}
 		name, folder = path.Join(w.parent.name, name), filepath.Join(parent, folder)
-		if !sameFile(name, folder) {
-			name = relative(folder)
+		if !paths.Same(name, folder) {
+			name = filepath.ToSlash(paths.Relative(folder))
 		}
 	}
 	for parent := w.parent; parent != nil; parent = parent.parent {
-		if parent.folder != "" && sameFile(parent.folder, folder) {
+		if parent.folder != "" && paths.Same(parent.folder, folder) {
 			return fmt.Errorf("%s depends on itself", name)
 		}
 	}
@@ -175,51 +179,17 @@ func (w *wanted) loadLocal(folder string) (err error) {
 	return err
 }
 
-func sameFile(a, b string) bool {
-	first, errA := os.Stat(a)
-	second, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(first, second)
-}
-
-// relative names a path from the working folder.
-func relative(file string) string {
-	if here, err := os.Getwd(); err == nil && filepath.IsAbs(file) {
-		if name, err := filepath.Rel(here, file); err == nil {
-			file = name
-		}
-	}
-	return filepath.ToSlash(file)
-}
-
 // fetch gets a remote dependency, and returns the name that it asked for last.
-func (w *wanted) fetch(ctx context.Context, remote *Remote) (name string, err error) {
-	d, repository := w.dependency, w.dependency.Repository
-	if alias, ok := strings.CutPrefix(strings.Replace(repository, "alias:", "@", 1), "@"); ok {
-		if repository, err = namedRepository(alias); err != nil {
-			return d.Repository, err
-		}
+func (w *wanted) fetch(ctx context.Context, remote *Remote) (string, error) {
+	repository, err := repositoryURL(w.dependency.Repository)
+	if err != nil {
+		return w.dependency.Repository, err
 	}
-	version := w.version(repository)
-	var data []byte
-	var shown string
-	switch scheme, _, _ := strings.Cut(repository, "://"); scheme {
-	case "oci":
-		ref, fault := ParseOCI(strings.TrimSuffix(repository, "/") + "/" + d.Name)
-		if fault != nil {
-			return repository, fault
-		}
-		ref, data, err = remote.Pull(ctx, ref, version)
-		name, shown = ref.String(), "oci://"+ref.String()
-	case "http", "https":
-		name, data, err = remote.download(ctx, repository, d.Name, version)
-		shown = Redact(name)
-	default:
-		return repository, errors.New("its kind of repository needs a Helm plugin; run `helm dependency build` first")
-	}
+	archive, err := remote.Get(ctx, Address{Repository: repository, Name: w.dependency.Name, Version: w.version(repository)})
 	if err == nil {
-		w.chart, err = unpack(shown, data, w.parent, &budget{})
+		w.chart, err = archive.unpack(w.parent)
 	}
-	return name, err
+	return archive.Name, err
 }
 
 // version returns the locked version, or else the constraint. A lock that no
@@ -233,10 +203,11 @@ func (w *wanted) version(repository string) string {
 			candidates = slices.Concat(candidates[i:], candidates[:i])
 		}
 		for _, locked := range candidates {
-			if locked == nil || locked.Name != d.Name || d.Version != "" && !chartutil.IsCompatibleRange(d.Version, locked.Version) {
+			if locked == nil || locked.Name != d.Name || !allows(d, locked.Version) {
 				continue
 			}
-			if from := strings.TrimSuffix(locked.Repository, "/"); from == strings.TrimSuffix(repository, "/") || from == d.Repository {
+			from := strings.TrimSuffix(locked.Repository, "/")
+			if from == strings.TrimSuffix(repository, "/") || from == d.Repository {
 				return locked.Version
 			}
 		}

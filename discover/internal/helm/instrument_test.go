@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
+
+	"github.com/archcheck/archcheck/discover/internal/helm/instrument"
 )
 
 // The calls that are inserted into templates must not change what they print,
@@ -50,8 +52,8 @@ func TestInstrumentedTemplatesPrintTheSame(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%q: %v", text, err)
 		}
-		for _, tr := range []*tracer{nil, newTracer(nil, map[string]bool{"r.io/a:v1-6.1": true})} {
-			if got := unmark(r.renderMarked(t.Context(), tr)["c/templates/a"]).text; got != want["c/templates/a"] {
+		for _, tr := range []*instrument.Tracer{nil, instrument.NewTracer(nil, map[string]bool{"r.io/a:v1-6.1": true})} {
+			if got := instrument.Marked(r.renderMarked(t.Context(), tr)["c/templates/a"]).String(); got != want["c/templates/a"] {
 				t.Fatalf("%q\nprints %q\n  want %q", text, got, want["c/templates/a"])
 			}
 		}

@@ -1,7 +1,7 @@
 // Package helm renders Helm charts in process, as `helm template` does, and
 // traces rendered text back to the template lines and values that made it.
 //
-// [Load] or [Unpack] reads a chart, [Chart.Render] makes a [Release] of it, and
+// [Load] or [Archive.Unpack] reads a chart, [Chart.Render] makes a [Release] of it, and
 // [Release.Trace] says where pieces of that release came from.
 package helm
 
@@ -82,11 +82,6 @@ func load(target, name string, parent *Chart) (*Chart, error) {
 	return assemble(&Chart{name: name, folder: target, parent: parent}, w.files, b)
 }
 
-// Unpack reads a chart archive. Reports call it name.
-func Unpack(name string, data []byte) (*Chart, error) {
-	return unpack(name, data, nil, &budget{})
-}
-
 func unpack(name string, data []byte, parent *Chart, b *budget) (*Chart, error) {
 	files, err := readArchive(data, b)
 	if err != nil {
@@ -94,6 +89,9 @@ func unpack(name string, data []byte, parent *Chart, b *budget) (*Chart, error) 
 	}
 	return assemble(&Chart{name: name, parent: parent}, files, b)
 }
+
+// Name is what reports call the chart.
+func (c *Chart) Name() string { return c.name }
 
 // IsLibrary reports whether the chart only defines helpers for others.
 func (c *Chart) IsLibrary() bool { return c.own.Metadata.Type == "library" }
@@ -153,7 +151,6 @@ func assemble(c *Chart, files []*archive.BufferedFile, b *budget) (*Chart, error
 			return nil, err
 		}
 	}
-	silenceHelm()
 	var err error
 	if c.own, err = loader.LoadFiles(own); err != nil {
 		if _, invalid := errors.AsType[helm.ValidationError](err); invalid {
@@ -212,7 +209,6 @@ func ignoreRules(folder string) (*ignore.Rules, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	silenceHelm()
 	rules, err := ignore.Parse(bytes.NewReader(text))
 	if err != nil {
 		return nil, err

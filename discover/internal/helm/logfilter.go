@@ -10,10 +10,10 @@ import (
 
 var logging sync.Mutex
 
-// silenceHelm keeps Helm's remarks out of the standard logger, which slog's
+// FilterLog keeps Helm's remarks out of the standard logger, which slog's
 // default also writes to. Helm offers no other way. What the rest of the
 // program logs still gets through.
-func silenceHelm() {
+func FilterLog() {
 	logging.Lock()
 	defer logging.Unlock()
 	if _, done := log.Writer().(helmFilter); !done {

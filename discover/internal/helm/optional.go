@@ -61,14 +61,14 @@ func (r *Release) Optional(ctx context.Context, visit func(Variant)) (notes []st
 			}
 		}
 	}
-	s.coax(ctx)
+	s.enableNearImages(ctx)
 	return s.conclude(ctx), ctx.Err()
 }
 
-// coax goes after the images in the values that no render has shown. Templates
+// enableNearImages goes after the images in the values that no render has shown. Templates
 // can test a switch in ways that cannot be read off them, so it turns on
 // whatever is false beside each such image.
-func (s *search) coax(ctx context.Context) {
+func (s *search) enableNearImages(ctx context.Context) {
 	components := map[string]keyPath{}
 	namedImages(s.base.values, nil, func(at keyPath, repository string) {
 		for out := range s.known {
@@ -76,7 +76,7 @@ func (s *search) coax(ctx context.Context) {
 				return
 			}
 		}
-		if strings.HasSuffix(strings.ToLower(at[len(at)-1].key), "image") {
+		if strings.HasSuffix(strings.ToLower(at.last()), "image") {
 			at = at[:len(at)-1]
 		}
 		if len(at) > 0 {
@@ -125,7 +125,8 @@ func (s *search) learn(r *Release) {
 
 // try renders with toggles set, and reports whether that gave anything new.
 func (s *search) try(ctx context.Context, toggles []*toggle, lenient bool) (bool, error) {
-	if s.trials++; s.trials > maxTrials || ctx.Err() != nil {
+	s.trials++
+	if s.trials > maxTrials || ctx.Err() != nil {
 		return false, nil
 	}
 	config := s.base.config

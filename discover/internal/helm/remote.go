@@ -9,13 +9,12 @@ import (
 	"io/fs"
 	"net/url"
 	"os"
-	"path/filepath"
-	"runtime"
 	"strings"
 	"sync"
 
 	"github.com/Masterminds/semver/v3"
 	"go.yaml.in/yaml/v3"
+	"helm.sh/helm/v4/pkg/helmpath"
 
 	"github.com/archcheck/archcheck/internal/document"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
@@ -29,12 +28,89 @@ type Fetcher interface {
 	Download(ctx context.Context, url string) ([]byte, error)
 }
 
-// Remote gets charts from OCI registries and HTTP repositories.
+// Remote gets charts from OCI registries and HTTP repositories, each once. It is
+// safe for concurrent use.
 type Remote struct {
+	// Fetcher is nil if nothing may be fetched.
 	Fetcher Fetcher
 	// Cache keeps archives by digest. It may be nil. Indexes are always read afresh.
-	Cache   *cache.Dir
-	indexes sync.Map // a repository's URL to a func() (*yaml.Node, error)
+	Cache *cache.Dir
+
+	archives once[Address, Archive]
+	indexes  once[string, *yaml.Node]
+	tags     once[string, []string]
+	bodies   once[string, []byte]
+}
+
+// once remembers failures too, so that a dead server is waited for only once.
+type once[K comparable, V any] struct{ calls sync.Map }
+
+func (o *once[K, V]) do(key K, work func() (V, error)) (V, error) {
+	first, _ := o.calls.LoadOrStore(key, sync.OnceValues(work))
+	call, _ := first.(func() (V, error))
+	return call()
+}
+
+// Address says where a chart is.
+type Address struct {
+	// Repository is an HTTP or oci:// URL, or @NAME for one that `helm repo add` recorded.
+	Repository string
+	// Name is empty if Repository is the chart itself: in a registry, or an archive's URL.
+	Name string
+	// Version is a version or a range. Empty takes the newest that is no pre-release.
+	Version string
+}
+
+// Archive is a packaged chart.
+type Archive struct {
+	// Name is what was asked for last: a full name in a registry, or a URL without its credentials.
+	Name string
+	// Ref is set if that was in a registry. It has no tag or digest if no version could be chosen.
+	Ref  *imageref.Ref
+	Data []byte
+}
+
+// Unpack reads the archive. Each call gives a chart of its own.
+func (a Archive) Unpack() (*Chart, error) { return a.unpack(nil) }
+
+func (a Archive) unpack(parent *Chart) (*Chart, error) {
+	name := a.Name
+	if a.Ref != nil {
+		name = "oci://" + name
+	}
+	return unpack(name, a.Data, parent, &budget{})
+}
+
+// ErrNoFetch is the error of a [Remote] without a fetcher.
+var ErrNoFetch = errors.New("nothing may be fetched")
+
+// Get fetches a chart. Even with an error, the archive has its Name.
+func (r *Remote) Get(ctx context.Context, at Address) (Archive, error) {
+	return r.archives.do(at, func() (Archive, error) {
+		archive, err := r.get(ctx, at)
+		archive.Name = Redact(cmp.Or(archive.Name, at.Repository))
+		return archive, err
+	})
+}
+
+func (r *Remote) get(ctx context.Context, at Address) (Archive, error) {
+	if r.Fetcher == nil {
+		return Archive{}, ErrNoFetch
+	}
+	repository, err := repositoryURL(at.Repository)
+	if err != nil {
+		return Archive{}, err
+	}
+	scheme, _, _ := strings.Cut(repository, "://")
+	switch {
+	case scheme == "oci":
+		return r.pull(ctx, strings.TrimSuffix(repository, "/")+"/"+at.Name, at.Version)
+	case scheme != "http" && scheme != "https":
+		return Archive{}, errors.New("its kind of repository needs a Helm plugin; run `helm dependency build` first")
+	case at.Name == "":
+		return r.download(ctx, repository, "")
+	}
+	return r.fromIndex(ctx, repository, at.Name, at.Version)
 }
 
 // absent is an error that matches fs.ErrNotExist and has its own words.
@@ -58,26 +134,35 @@ func ParseOCI(address string) (imageref.Ref, error) {
 	return ref, nil
 }
 
-// Pull gets a chart's archive from a registry. If ref has no version, it takes
-// the newest that meets constraint. It returns the name that it asked for last.
-func (r *Remote) Pull(ctx context.Context, ref imageref.Ref, constraint string) (imageref.Ref, []byte, error) {
-	if ref.Tag == "" && ref.Digest == "" {
-		version := constraint
-		if !isExact(constraint) {
-			tags, err := r.Fetcher.Tags(ctx, ref.Repository())
-			if err != nil {
-				return ref, nil, err
-			}
-			i, err := newest(tags, constraint)
-			if err != nil {
-				return ref, nil, err
-			}
-			version = tags[i]
-		}
-		ref.Tag = strings.ReplaceAll(version, "+", "_")
+// pull gets a chart from a registry. If the address has no version, it takes
+// the newest that meets constraint.
+func (r *Remote) pull(ctx context.Context, address, constraint string) (Archive, error) {
+	ref, err := ParseOCI(address)
+	if err != nil {
+		return Archive{}, err
 	}
-	data, err := r.Fetcher.Chart(ctx, ref.String())
-	return ref, data, err
+	if ref.Tag == "" && ref.Digest == "" {
+		if ref.Tag, err = r.chooseTag(ctx, ref.Repository(), constraint); err != nil {
+			return Archive{Name: ref.Repository(), Ref: &ref}, err
+		}
+	}
+	data, err := r.bodies.do(ref.String(), func() ([]byte, error) { return r.Fetcher.Chart(ctx, ref.String()) })
+	return Archive{Name: ref.String(), Ref: &ref, Data: data}, err
+}
+
+func (r *Remote) chooseTag(ctx context.Context, repository, constraint string) (string, error) {
+	if isExact(constraint) {
+		return strings.ReplaceAll(constraint, "+", "_"), nil
+	}
+	tags, err := r.tags.do(repository, func() ([]string, error) { return r.Fetcher.Tags(ctx, repository) })
+	if err != nil {
+		return "", err
+	}
+	i, err := newest(tags, constraint)
+	if err != nil {
+		return "", err
+	}
+	return tags[i], nil
 }
 
 func isExact(version string) bool {
@@ -112,18 +197,17 @@ func newest(versions []string, constraint string) (int, error) {
 	return 0, absent("no published version of the chart matches " + constraint)
 }
 
-// download gets a chart's archive from an HTTP repository. It returns the URL
-// that it asked for last.
-func (r *Remote) download(ctx context.Context, repository, name, constraint string) (address string, data []byte, err error) {
+// fromIndex gets a chart from an HTTP repository.
+func (r *Remote) fromIndex(ctx context.Context, repository, name, constraint string) (Archive, error) {
 	base, err := url.Parse(repository)
 	if err != nil {
-		return repository, nil, errors.New("the repository is not a valid URL")
+		return Archive{}, errors.New("the repository is not a valid URL")
 	}
 	indexURL := base.JoinPath("index.yaml")
-	address = indexURL.String()
-	index, err := r.index(ctx, address)
+	failed := Archive{Name: indexURL.String()}
+	index, err := r.indexes.do(indexURL.String(), func() (*yaml.Node, error) { return r.index(ctx, indexURL.String()) })
 	if err != nil {
-		return address, nil, err
+		return failed, err
 	}
 	entries := document.Items(index, "entries", name)
 	versions := make([]string, len(entries))
@@ -134,81 +218,67 @@ func (r *Remote) download(ctx context.Context, repository, name, constraint stri
 	}
 	i, err := newest(versions, constraint)
 	if err != nil {
-		return address, nil, err
+		return failed, err
 	}
 	link, err := indexURL.Parse(document.Items(entries[i], "urls")[0].Value)
 	if err != nil {
-		return address, nil, fmt.Errorf("the index has no valid URL for version %s", versions[i])
+		return failed, fmt.Errorf("the index has no valid URL for version %s", versions[i])
+	}
+	if link.Scheme == "oci" {
+		return r.pull(ctx, link.String(), versions[i])
 	}
 	if link.Host == base.Host && link.Scheme == base.Scheme {
 		link.User, link.RawQuery = cmp.Or(link.User, base.User), cmp.Or(link.RawQuery, base.RawQuery)
 	}
-	data, err = r.archive(ctx, link, versions[i], strings.TrimPrefix(document.String(entries[i], "digest"), "sha256:"))
-	return link.String(), data, err
+	return r.download(ctx, link.String(), strings.TrimPrefix(document.String(entries[i], "digest"), "sha256:"))
 }
 
-// archive gets what an index entry points to. Sum is its SHA-256, if the index has one.
-func (r *Remote) archive(ctx context.Context, link *url.URL, version, sum string) ([]byte, error) {
-	if link.Scheme == "oci" {
-		ref, err := ParseOCI(link.String())
-		if err != nil {
-			return nil, err
+// download gets an archive by its URL. Sum is its SHA-256, if an index gives one.
+func (r *Remote) download(ctx context.Context, address, sum string) (Archive, error) {
+	data, err := r.bodies.do(address, func() ([]byte, error) {
+		if len(sum) != 2*sha256.Size {
+			return r.Fetcher.Download(ctx, address)
 		}
-		_, data, err := r.Pull(ctx, ref, version)
-		return data, err
-	}
-	if len(sum) != 2*sha256.Size {
-		return r.Fetcher.Download(ctx, link.String())
-	}
-	digest := "sha256:" + strings.ToLower(sum)
-	if data, ok := r.Cache.Blob(digest); ok {
-		return data, nil
-	}
-	data, err := r.Fetcher.Download(ctx, link.String())
-	if err != nil {
-		return nil, err
-	}
-	if fmt.Sprintf("sha256:%x", sha256.Sum256(data)) != digest {
-		return nil, errors.New("the archive does not have the digest that the repository's index gives")
-	}
-	r.Cache.PutBlob(digest, data)
-	r.Cache.Trim()
-	return data, nil
-}
-
-func (r *Remote) index(ctx context.Context, address string) (*yaml.Node, error) {
-	read := sync.OnceValues(func() (*yaml.Node, error) {
+		digest := "sha256:" + strings.ToLower(sum)
+		if data, ok := r.Cache.Blob(digest); ok {
+			return data, nil
+		}
 		data, err := r.Fetcher.Download(ctx, address)
 		if err != nil {
 			return nil, err
 		}
-		docs, err := document.Parse("index.yaml", data)
-		if errors.Is(err, document.ErrLimit) {
-			return nil, err
+		if fmt.Sprintf("sha256:%x", sha256.Sum256(data)) != digest {
+			return nil, errors.New("the archive does not have the digest that the repository's index gives")
 		}
-		if err != nil || len(docs) == 0 || document.Get(docs[0], "entries") == nil {
-			return nil, errors.New("the answer is not a chart repository's index")
-		}
-		return docs[0], nil
+		r.Cache.PutBlob(digest, data)
+		r.Cache.Trim()
+		return data, nil
 	})
-	if first, ok := r.indexes.LoadOrStore(address, read); ok {
-		read, _ = first.(func() (*yaml.Node, error))
-	}
-	return read()
+	return Archive{Name: address, Data: data}, err
 }
 
-// namedRepository returns the URL that `helm repo add` recorded for a name.
-func namedRepository(name string) (string, error) {
-	home, _ := os.UserHomeDir()
-	config := filepath.Join(home, ".config")
-	switch runtime.GOOS {
-	case "darwin":
-		config = filepath.Join(home, "Library", "Preferences")
-	case "windows":
-		config = os.Getenv("APPDATA")
+func (r *Remote) index(ctx context.Context, address string) (*yaml.Node, error) {
+	data, err := r.Fetcher.Download(ctx, address)
+	if err != nil {
+		return nil, err
 	}
-	config = cmp.Or(os.Getenv("HELM_CONFIG_HOME"), filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), config), "helm"))
-	data, _ := document.ReadFile(cmp.Or(os.Getenv("HELM_REPOSITORY_CONFIG"), filepath.Join(config, "repositories.yaml")))
+	docs, err := document.Parse("index.yaml", data)
+	if errors.Is(err, document.ErrLimit) {
+		return nil, err
+	}
+	if err != nil || len(docs) == 0 || document.Get(docs[0], "entries") == nil {
+		return nil, errors.New("the answer is not a chart repository's index")
+	}
+	return docs[0], nil
+}
+
+// repositoryURL turns @NAME and alias:NAME into the URL that `helm repo add` recorded.
+func repositoryURL(repository string) (string, error) {
+	name, isAlias := strings.CutPrefix(strings.Replace(repository, "alias:", "@", 1), "@")
+	if !isAlias {
+		return repository, nil
+	}
+	data, _ := document.ReadFile(cmp.Or(os.Getenv("HELM_REPOSITORY_CONFIG"), helmpath.ConfigPath("repositories.yaml")))
 	docs, _ := document.Parse("", data)
 	for _, doc := range docs {
 		for _, repository := range document.Items(doc, "repositories") {

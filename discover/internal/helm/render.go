@@ -20,11 +20,15 @@ import (
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/engine"
 
+	"github.com/archcheck/archcheck/discover/internal/helm/instrument"
 	"github.com/archcheck/archcheck/internal/document"
 )
 
 // newestKube is the minor version of Kubernetes that the Helm library in use is built for.
 const newestKube = 37
+
+// maxManifest is the size limit of one rendered document.
+const maxManifest = 16 << 20
 
 // Config says how to render. The zero value uses the chart's defaults.
 type Config struct {
@@ -35,6 +39,8 @@ type Config struct {
 	ReleaseName string
 	// Remote gets the dependencies that are not vendored.
 	Remote *Remote
+	// LimitMemory fails a render during which the heap of the whole process grows by too much.
+	LimitMemory bool
 
 	// trial skips the schema, which may ask for values that a switched-on
 	// component needs only at run time. lenient also lets `required` pass.
@@ -98,7 +104,7 @@ func (t *tree) charts() []*helm.Chart {
 }
 
 // newTree applies conditions, tags, aliases and imports. It marks the values if tr is not nil.
-func newTree(c *Chart, sources []Values, tr *tracer) (*tree, error) {
+func newTree(c *Chart, sources []Values, tr *instrument.Tracer) (*tree, error) {
 	overrides, err := merge(sources, tr)
 	if err != nil {
 		return nil, err
@@ -111,11 +117,11 @@ func newTree(c *Chart, sources []Values, tr *tracer) (*tree, error) {
 	return t, nil
 }
 
-func (t *tree) copyOf(c *Chart, tr *tracer) *helm.Chart {
+func (t *tree) copyOf(c *Chart, tr *instrument.Tracer) *helm.Chart {
 	copied, metadata := *c.own, *c.own.Metadata
 	copied.Metadata, copied.Values = &metadata, c.values.values
 	if tr != nil {
-		copied.Values = tr.markFile(c.values)
+		copied.Values = markFile(tr, c.values)
 	}
 	metadata.Dependencies = slices.Clone(metadata.Dependencies)
 	for i, dependency := range metadata.Dependencies {
@@ -132,7 +138,6 @@ func (t *tree) copyOf(c *Chart, tr *tracer) *helm.Chart {
 // dependencies that it lacks. If it fails for want of one, the release has no
 // manifests and the cause is in Unread.
 func (c *Chart) Render(ctx context.Context, config Config) (*Release, error) {
-	silenceHelm()
 	r := &Release{chart: c, config: config}
 	if err := r.resolve(ctx); err != nil {
 		return nil, err
@@ -157,8 +162,10 @@ func (r *Release) chooseKubeVersion() {
 	r.config.KubeVersion = fmt.Sprintf("v1.%d.0", newestKube)
 	allowed := r.tree.root.Metadata.KubeVersion
 	for minor := newestKube; minor > 0 && allowed != ""; minor-- {
-		if version := fmt.Sprintf("v1.%d.0", minor); chartutil.IsCompatibleRange(allowed, version) {
-			if r.config.KubeVersion = version; minor < newestKube {
+		version := fmt.Sprintf("v1.%d.0", minor)
+		if chartutil.IsCompatibleRange(allowed, version) {
+			r.config.KubeVersion = version
+			if minor < newestKube {
 				r.Notes = append(r.Notes, fmt.Sprintf("%s was rendered for Kubernetes %s, the newest that its kubeVersion allows.", r.chart.name, version))
 			}
 			return
@@ -180,8 +187,8 @@ func (r *Release) render(ctx context.Context) error {
 		}
 	}
 	files := r.tree.templates()
-	texts, err := r.execute(ctx, r.tree, top, newGuard(nil))
-	if _, runaway := errors.AsType[*limitError](err); err != nil && !runaway && ctx.Err() == nil && !r.config.trial {
+	texts, err := r.execute(ctx, r.tree, top, instrument.NewGuard(nil))
+	if err != nil && !wasStopped(err) && ctx.Err() == nil && !r.config.trial {
 		// The guard's additions would show in the message, so get it again without them.
 		texts, err = r.executeBare(ctx)
 	}
@@ -236,7 +243,8 @@ func (r *Release) context(t *tree) (common.Values, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--kube-version %q is not a version such as 1.33", r.config.KubeVersion)
 	}
-	if want := t.root.Metadata.KubeVersion; want != "" && !chartutil.IsCompatibleRange(want, version.String()) {
+	want := t.root.Metadata.KubeVersion
+	if want != "" && !chartutil.IsCompatibleRange(want, version.String()) {
 		return nil, fmt.Errorf("%s: kubeVersion %s excludes Kubernetes %s; name a version that it allows with --kube-version",
 			r.chart.file("Chart.yaml"), want, version.Version)
 	}
@@ -255,23 +263,23 @@ func (r *Release) context(t *tree) (common.Values, error) {
 }
 
 // execute runs Helm's engine on templates that g has instrumented.
-func (r *Release) execute(ctx context.Context, t *tree, top common.Values, g *guard) (map[string]string, error) {
+func (r *Release) execute(ctx context.Context, t *tree, top common.Values, g *instrument.Guard) (map[string]string, error) {
 	for _, c := range t.charts() {
 		original := c.Templates
 		c.Templates = make([]*common.File, len(original))
 		defer func() { c.Templates = original }()
 		for i, file := range original {
-			text := g.template(path.Join(c.ChartFullPath(), file.Name), t.source(c).file(file.Name), string(file.Data))
+			text := g.Template(path.Join(c.ChartFullPath(), file.Name), t.source(c).file(file.Name), string(file.Data))
 			c.Templates[i] = &common.File{Name: file.Name, Data: []byte(text)}
 		}
 	}
-	funcs := g.funcs()
+	funcs := g.Funcs()
 	if r.config.lenient {
 		maps.Copy(funcs, template.FuncMap{"required": func(_ string, value any) any { return cmp.Or(value, any("")) }})
 	}
-	defer g.watch(ctx)()
+	defer g.Watch(ctx, r.config.LimitMemory)()
 	texts, err := engine.Engine{CustomTemplateFuncs: funcs}.RenderWithContext(ctx, t.root, top)
-	return texts, cmp.Or(g.stopped, err)
+	return texts, cmp.Or(g.Stopped(), err)
 }
 
 func (r *Release) executeBare(ctx context.Context) (map[string]string, error) {
@@ -286,18 +294,25 @@ func (r *Release) executeBare(ctx context.Context) (map[string]string, error) {
 	return engine.Engine{}.RenderWithContext(ctx, t.root, top)
 }
 
+// wasStopped reports whether a render met a limit or was cancelled, and so has no error of Helm's.
+func wasStopped(err error) bool {
+	_, runaway := errors.AsType[*instrument.LimitError](err)
+	return runaway || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
+}
+
 var templateName = regexp.MustCompile(`[^\s("]+/templates/[^\s:)"]+`)
 
 // explain puts one of Helm's errors on one line, with the files' own names.
 func (r *Release) explain(err error, files map[string]templateFile) error {
-	if _, runaway := errors.AsType[*limitError](err); runaway || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+	if wasStopped(err) {
 		return err
 	}
 	message := templateName.ReplaceAllStringFunc(err.Error(), func(name string) string { return cmp.Or(files[name].name, name) })
 	if parts := helmError.FindStringSubmatch(message); parts != nil {
 		message = parts[1] + ": " + parts[2]
 	}
-	if message = strings.Join(strings.Fields(message), " "); len(message) > 2000 {
+	message = strings.Join(strings.Fields(message), " ")
+	if len(message) > 2000 {
 		message = strings.ToValidUTF8(message[:1000]+" … "+message[len(message)-1000:], "")
 	}
 	if !strings.HasPrefix(message, r.chart.file("")) {
@@ -350,7 +365,8 @@ func (o *output) locate(fault *document.Error, offset int) error {
 	if fault.Line == 0 {
 		return fault
 	}
-	if fault.Line += offset; o.literal {
+	fault.Line += offset
+	if o.literal {
 		return fault
 	}
 	return fmt.Errorf("%s: line %d of what it renders: %w", fault.File, fault.Line, fault.Err)

@@ -8,6 +8,8 @@ import (
 	"text/template/parse"
 
 	helm "helm.sh/helm/v4/pkg/chart/v2"
+
+	"github.com/archcheck/archcheck/discover/internal/helm/instrument"
 )
 
 // toggle is a boolean value, and the state to put it in.
@@ -45,24 +47,27 @@ func (r *Release) switches() []*toggle {
 		return found[at.String()]
 	}
 	mapValues(r.values, func(at keyPath, value any) any {
-		key := at[len(at)-1].key
+		key := at.last()
 		copied := slices.IndexFunc(at, func(s step) bool { return s.key == "global" }) > 0
-		if on, ok := value.(bool); ok && !copied && (!on && onKey.MatchString(key) || on && offKey.MatchString(key)) {
-			add(at, !on)
+		switch {
+		case copied:
+		case value == false && onKey.MatchString(key):
+			add(at, true)
+		case value == true && offKey.MatchString(key):
+			add(at, false)
 		}
 		return nil
 	})
 	for _, c := range r.tree.charts() {
 		for _, d := range r.tree.source(c).own.Metadata.Dependencies {
-			if at := dependencySwitch(c, d); !isEnabled(c, d) && at != nil {
+			at := dependencySwitch(c, d)
+			if !isEnabled(c, d) && at != nil {
 				t := add(at, true)
 				t.governs, t.component = scope(c).child(valuesKey(d)), true
 			}
 		}
 		for _, file := range c.Templates {
-			if s := parseSource(string(file.Data)); s != nil {
-				r.testedSwitches(s, scope(c), found, add)
-			}
+			r.testedSwitches(string(file.Data), scope(c), found, add)
 		}
 	}
 	var all []*toggle
@@ -74,7 +79,8 @@ func (r *Release) switches() []*toggle {
 
 func (r *Release) toggle(at keyPath, to bool) *toggle {
 	t := &toggle{at: at, to: to, governs: at}
-	if key := strings.ToLower(at[len(at)-1].key); slices.Contains([]string{"enabled", "enable", "create", "install", "deploy", "disabled", "disable"}, key) {
+	key := strings.ToLower(at.last())
+	if slices.Contains([]string{"enabled", "enable", "create", "install", "deploy", "disabled", "disable"}, key) {
 		t.governs = at[:len(at)-1]
 		namedImages(t.governs.in(r.values), t.governs, func(keyPath, string) { t.component = true })
 	}
@@ -96,7 +102,7 @@ func dependencySwitch(c *helm.Chart, d *helm.Dependency) keyPath {
 }
 
 // testedSwitches learns from a template's conditions which switches guard images, and which are rivals.
-func (r *Release) testedSwitches(s *source, base keyPath, found map[string]*toggle, add func(keyPath, bool) *toggle) {
+func (r *Release) testedSwitches(template string, base keyPath, found map[string]*toggle, add func(keyPath, bool) *toggle) {
 	earlier := map[parse.Node][]keyPath{} // what an "else if" has tested on the way to a node
 	visit := func(node parse.Node) {
 		branch, ok := node.(*parse.IfNode)
@@ -126,9 +132,7 @@ func (r *Release) testedSwitches(s *source, base keyPath, found map[string]*togg
 			}
 		}
 	}
-	for _, tree := range s.trees {
-		walk(tree.Root, visit)
-	}
+	instrument.WalkText(template, visit)
 }
 
 // isOffByDefault reports whether a value is false, or is an absent "enabled".
@@ -138,13 +142,13 @@ func (r *Release) isOffByDefault(at keyPath) bool {
 		return false
 	}
 	value := at.in(r.values)
-	return value == false || value == nil && onKey.MatchString(at[len(at)-1].key)
+	return value == false || (value == nil && onKey.MatchString(at.last()))
 }
 
 // testedValues returns the paths under .Values that a condition reads.
 func testedValues(condition *parse.PipeNode, base keyPath) []keyPath {
 	var paths []keyPath
-	walk(condition, func(node parse.Node) {
+	instrument.Walk(condition, func(node parse.Node) {
 		var keys []string
 		switch node := node.(type) {
 		case *parse.FieldNode:

@@ -12,17 +12,33 @@ import (
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"helm.sh/helm/v4/pkg/strvals"
 
+	"github.com/archcheck/archcheck/discover/internal/helm/instrument"
 	"github.com/archcheck/archcheck/internal/document"
 )
 
 // Values is one source of values: a file or a flag. Of several, later ones win.
 type Values struct {
 	file *valuesFile
-	// For a flag:
-	text     string
-	asString bool
-	source   string
-	line     int
+	// For an assignment:
+	syntax Syntax
+	text   string
+	source string
+	line   int
+}
+
+// Syntax is the flag whose syntax an assignment has.
+type Syntax string
+
+// The syntaxes of assignments.
+const (
+	Typed   Syntax = "--set"
+	String  Syntax = "--set-string"
+	JSON    Syntax = "--set-json"
+	Literal Syntax = "--set-literal"
+)
+
+var parsers = map[Syntax]func(string, map[string]any) error{
+	Typed: strvals.ParseInto, String: strvals.ParseIntoString, JSON: strvals.ParseJSON, Literal: strvals.ParseLiteralInto,
 }
 
 // ValuesFile parses the content of a values file. Reports call it name.
@@ -31,24 +47,48 @@ func ValuesFile(name string, data []byte) (Values, error) {
 	return Values{file: file}, err
 }
 
-// Set is an assignment in the syntax of --set, written at a line of source.
-// Line is 0 if source is a flag.
-func Set(text, source string, line int) Values {
-	return Values{text: text, source: source, line: line}
-}
-
-// SetString is the argument of a --set-string flag.
-func SetString(text string) Values {
-	return Values{text: text, source: "--set-string", asString: true}
-}
-
-// assign applies a flag to values.
-func (v Values) assign(values map[string]any) error {
-	parse := strvals.ParseInto
-	if v.asString {
-		parse = strvals.ParseIntoString
+// ValuesNode takes a map that is written in a larger file, and keeps its lines.
+func ValuesNode(name string, node *yaml.Node) (Values, error) {
+	file := &valuesFile{name: name, docs: []*yaml.Node{node}}
+	if err := document.Decode(node, &file.values); err != nil {
+		return Values{}, &document.Error{File: name, Line: node.Line, Err: errNotAMap}
 	}
-	if err := parse(v.text, values); err != nil {
+	return Values{file: file}, nil
+}
+
+// ValuesText parses values that a file holds in a string. They have their own
+// lines if it is a literal block, and otherwise the string's.
+func ValuesText(name string, scalar *yaml.Node) (Values, error) {
+	file, err := parseValues(name, []byte(scalar.Value))
+	if fault, ok := errors.AsType[*document.Error](err); ok {
+		fault.Line = lineIn(scalar, fault.Line)
+	}
+	if err != nil {
+		return Values{}, err
+	}
+	file.within = scalar
+	return Values{file: file}, nil
+}
+
+// lineIn turns a line of the text in a scalar into a line of the scalar's file.
+func lineIn(scalar *yaml.Node, line int) int {
+	switch {
+	case scalar == nil:
+		return line
+	case scalar.Style&yaml.LiteralStyle != 0:
+		return scalar.Line + line
+	}
+	return scalar.Line
+}
+
+// Set is an assignment, written at a line of source. Line is 0 if source is a flag.
+func Set(syntax Syntax, text, source string, line int) Values {
+	return Values{syntax: syntax, text: text, source: source, line: line}
+}
+
+// assign applies an assignment to values.
+func (v Values) assign(values map[string]any) error {
+	if err := parsers[v.syntax](v.text, values); err != nil {
 		// The value is left out, because it may be a password.
 		key, _, _ := strings.Cut(v.text, "=")
 		return &document.Error{File: v.source, Line: v.line, Err: fmt.Errorf("cannot set %s: %w", key, err)}
@@ -56,11 +96,15 @@ func (v Values) assign(values map[string]any) error {
 	return nil
 }
 
+var errNotAMap = errors.New("values must be a map of keys")
+
 // valuesFile holds a file both as Helm reads it and as it is written.
 type valuesFile struct {
 	name   string
 	values map[string]any
 	docs   []*yaml.Node
+	// within is the string that holds them, if they are not a whole file.
+	within *yaml.Node
 }
 
 func parseValues(name string, data []byte) (*valuesFile, error) {
@@ -80,7 +124,7 @@ func parseValues(name string, data []byte) (*valuesFile, error) {
 	case fault != nil:
 		return nil, fault
 	case slices.ContainsFunc(docs, func(doc *yaml.Node) bool { return !document.IsMap(doc) }):
-		err = errors.New("values must be a map of keys")
+		err = errNotAMap
 	}
 	return nil, &document.Error{File: name, Err: err}
 }
@@ -95,6 +139,8 @@ type step struct {
 
 func (p keyPath) child(key string) keyPath { return append(slices.Clip(p), step{key, -1}) }
 func (p keyPath) item(index int) keyPath   { return append(slices.Clip(p), step{"", index}) }
+
+func (p keyPath) last() string { return p[len(p)-1].key }
 
 // String returns the path as --set takes it.
 func (p keyPath) String() string {
@@ -157,18 +203,18 @@ func mapValues(values map[string]any, change func(keyPath, any) any) map[string]
 func keep(_ keyPath, value any) any { return value }
 
 // merge combines sources into fresh maps, marking them if t is not nil.
-func merge(sources []Values, t *tracer) (map[string]any, error) {
+func merge(sources []Values, t *instrument.Tracer) (map[string]any, error) {
 	merged := map[string]any{}
 	for _, source := range sources {
 		if source.file != nil {
-			merged = loader.MergeMaps(merged, t.markFile(source.file))
+			merged = loader.MergeMaps(merged, markFile(t, source.file))
 			continue
 		}
 		if err := source.assign(merged); err != nil {
 			return nil, err
 		}
 		if t != nil {
-			merged = t.markFlag(source, merged)
+			merged = markFlag(t, source, merged)
 		}
 	}
 	return merged, nil

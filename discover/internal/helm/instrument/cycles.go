@@ -1,4 +1,4 @@
-package helm
+package instrument
 
 import (
 	"reflect"
@@ -25,9 +25,9 @@ var (
 	textual = strings.Fields("include tpl indent nindent trim trimSuffix b64enc sha256sum printf quote toYaml toJson")
 )
 
-// checkTraversals passes all that a template prints or copies through [guard.finite].
+// checkTraversals passes all that a template prints or copies through [Guard.finite].
 func checkTraversals(s *source, root parse.Node) {
-	walk(root, func(node parse.Node) {
+	Walk(root, func(node parse.Node) {
 		if pipe, ok := node.(*parse.PipeNode); ok {
 			filterArguments(s, pipe, func(call *parse.CommandNode, _, _ int) string {
 				if slices.Contains(traversers, function(call)) {
@@ -38,7 +38,7 @@ func checkTraversals(s *source, root parse.Node) {
 		}
 	})
 	// A pass of its own, so that an action's check comes after its last argument's.
-	walk(root, func(node parse.Node) {
+	Walk(root, func(node parse.Node) {
 		if action, ok := node.(*parse.ActionNode); ok && len(action.Pipe.Decl) == 0 &&
 			!slices.Contains(textual, function(action.Pipe.Cmds[len(action.Pipe.Cmds)-1])) {
 			s.insert(s.actionEnd(int(action.Pos)), " | _finite")
@@ -48,7 +48,7 @@ func checkTraversals(s *source, root parse.Node) {
 
 // finite returns value if it has an end. As a reflect.Value it stays
 // addressable, on which the way that it is printed can depend.
-func (g *guard) finite(value reflect.Value) (reflect.Value, error) {
+func (g *Guard) finite(value reflect.Value) (reflect.Value, error) {
 	room := maxSequence
 	if value.IsValid() && !fits(value.Interface(), document.MaxDepth, &room) {
 		return value, g.stopEndless()
@@ -56,12 +56,12 @@ func (g *guard) finite(value reflect.Value) (reflect.Value, error) {
 	return value, nil
 }
 
-func (g *guard) stopEndless() error {
+func (g *Guard) stopEndless() error {
 	return g.stop("a value contains itself, or is beyond the limit of %d levels or %d elements", document.MaxDepth, maxSequence)
 }
 
 // boundMerges guards the functions that follow two maps for as long as both have a key.
-func (g *guard) boundMerges(funcs, library template.FuncMap) {
+func (g *Guard) boundMerges(funcs, library template.FuncMap) {
 	type values = map[string]any
 	check := func(into, from values) {
 		if room := maxSequence; !overlapFits(into, from, document.MaxDepth, &room) {

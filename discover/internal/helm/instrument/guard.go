@@ -1,4 +1,4 @@
-package helm
+package instrument
 
 import (
 	"context"
@@ -11,8 +11,6 @@ import (
 	"text/template"
 	"text/template/parse"
 	"time"
-
-	"github.com/Masterminds/sprig/v3"
 )
 
 // Limits on one render. A step is a turn of a loop; calls cost more.
@@ -24,20 +22,19 @@ const (
 	maxStackFrames  = 6_500 // some 500 nested includes
 	maxSequence     = 1_000_000
 	maxRenderMemory = 128 << 20 // besides what the templates' own text takes
-	maxManifest     = 16 << 20
 	maxRenderTime   = time.Minute
 )
 
-// limitError says that a template went beyond a limit.
-type limitError struct{ where, what string }
+// LimitError says that a template went beyond a limit.
+type LimitError struct{ where, what string }
 
-func (e *limitError) Error() string { return e.where + ": " + e.what }
+func (e *LimitError) Error() string { return e.where + ": " + e.what }
 
-// guard stops a render that recurses or runs away, or is cancelled. Helm's
+// Guard stops a render that recurses or runs away, or is cancelled. Helm's
 // engine cannot be interrupted, and recursion through tpl overflows its stack,
 // so every template and loop body is made to call the guard first.
-type guard struct {
-	tracer  *tracer // nil in the render that finds the images
+type Guard struct {
+	tracer  *Tracer // nil in the render that finds the images
 	places  []place
 	last    place
 	texts   map[string]string // instrumented arguments of tpl
@@ -56,12 +53,16 @@ type place struct {
 	line int
 }
 
-func newGuard(t *tracer) *guard {
-	return &guard{tracer: t, texts: map[string]string{}, allowed: maxSteps}
+// NewGuard returns the guard of one render. With a tracer, that render has marks.
+func NewGuard(t *Tracer) *Guard {
+	return &Guard{tracer: t, texts: map[string]string{}, allowed: maxSteps}
 }
 
-// template instruments a file, which Helm knows as name.
-func (g *guard) template(name, file, text string) string {
+// Stopped returns why the guard stopped the render, if it did.
+func (g *Guard) Stopped() error { return g.stopped }
+
+// Template instruments a file, which Helm knows as name.
+func (g *Guard) Template(name, file, text string) string {
 	g.allowed, g.size = g.allowed+stepsPerFile, g.size+len(text)
 	if g.tracer != nil && g.tracer.skips(name, text) {
 		return ""
@@ -73,7 +74,7 @@ func (g *guard) template(name, file, text string) string {
 }
 
 // instrument adds the calls to a text. File is empty for an argument of tpl.
-func (g *guard) instrument(file, text string) string {
+func (g *Guard) instrument(file, text string) string {
 	s := parseSource(text)
 	if s == nil {
 		return text
@@ -84,7 +85,7 @@ func (g *guard) instrument(file, text string) string {
 	}
 	for _, tree := range s.trees {
 		step(tree.Root, tree.Root.Pos, stepsPerCall)
-		walk(tree.Root, func(node parse.Node) {
+		Walk(tree.Root, func(node parse.Node) {
 			switch node := node.(type) {
 			case *parse.RangeNode:
 				step(node.List, node.Pos, 1)
@@ -112,7 +113,7 @@ func (g *guard) instrument(file, text string) string {
 //	tpl TEXT .   becomes   or (_skiptpl TEXT) (tpl _pending .)
 func guardTpl(s *source, call *parse.CommandNode, piped bool) {
 	operands := s.operands(call)
-	if piped || len(operands) != 2 || call.Args[2].Type() != parse.NodeDot && call.Args[2].Type() != parse.NodeVariable {
+	if piped || len(operands) != 2 || !isDotOrVariable(call.Args[2]) {
 		s.wrap(operands[0], "_tpl")
 		return
 	}
@@ -121,7 +122,12 @@ func guardTpl(s *source, call *parse.CommandNode, piped bool) {
 	s.insert(operands[1][1], ")")
 }
 
-func (g *guard) funcs() template.FuncMap {
+func isDotOrVariable(node parse.Node) bool {
+	return node.Type() == parse.NodeDot || node.Type() == parse.NodeVariable
+}
+
+// Funcs returns the functions that instrumented templates call.
+func (g *Guard) Funcs() template.FuncMap {
 	funcs := template.FuncMap{}
 	if g.tracer != nil {
 		funcs = g.tracer.funcs()
@@ -133,18 +139,18 @@ func (g *guard) funcs() template.FuncMap {
 	return funcs
 }
 
-func (g *guard) stop(format string, args ...any) error {
+func (g *Guard) stop(format string, args ...any) error {
 	if g.stopped == nil {
 		where := "a template"
 		if g.last.file != "" {
 			where = g.last.file + ":" + strconv.Itoa(g.last.line)
 		}
-		g.stopped = &limitError{where, fmt.Sprintf(format, args...)}
+		g.stopped = &LimitError{where, fmt.Sprintf(format, args...)}
 	}
 	return g.stopped
 }
 
-func (g *guard) step(id, cost int) (string, error) {
+func (g *Guard) step(id, cost int) (string, error) {
 	if g.places[id].file != "" {
 		g.last = g.places[id]
 	}
@@ -152,7 +158,7 @@ func (g *guard) step(id, cost int) (string, error) {
 	g.calls++
 	switch {
 	case g.alarm.Err() != nil:
-		if cause, ours := context.Cause(g.alarm).(*limitError); ours { //nolint:errorlint // it is never wrapped
+		if cause, ours := context.Cause(g.alarm).(*LimitError); ours { //nolint:errorlint // it is never wrapped
 			return "", g.stop("%s", cause.what)
 		}
 		g.stopped = g.alarm.Err()
@@ -165,7 +171,7 @@ func (g *guard) step(id, cost int) (string, error) {
 }
 
 // tpl instruments the text that is about to be given to Helm's tpl.
-func (g *guard) tpl(text string) string {
+func (g *Guard) tpl(text string) string {
 	if !strings.Contains(text, "{{") {
 		return text
 	}
@@ -177,69 +183,18 @@ func (g *guard) tpl(text string) string {
 }
 
 // skipTpl returns what tpl would make of a text without actions, or else "" with the text pending.
-func (g *guard) skipTpl(text string) string {
-	if g.pending = g.tpl(text); strings.Contains(text, "{{") || strings.TrimSpace(text) == "" {
+func (g *Guard) skipTpl(text string) string {
+	g.pending = g.tpl(text)
+	if strings.Contains(text, "{{") || strings.TrimSpace(text) == "" {
 		return ""
 	}
 	return strings.ReplaceAll(text, "<no value>", "")
 }
 
-// bound limits the functions that can fill the memory in a single call.
-func (g *guard) bound(funcs template.FuncMap) {
-	library := sprig.TxtFuncMap()
-	g.boundMerges(funcs, library)
-	within := func(name string, size, limit float64) {
-		if size > limit {
-			panic(g.stop("%s makes more than the limit of %.0f elements", name, limit)) // text/template recovers it
-		}
-	}
-	span := func(from, to, by int) float64 {
-		return max(float64(to)-float64(from), float64(from)-float64(to)) / max(float64(by), -float64(by), 1)
-	}
-	if until, ok := library["until"].(func(int) []int); ok {
-		funcs["until"] = func(n int) []int { within("until", span(0, n, 1), maxSequence); return until(n) }
-	}
-	if until, ok := library["untilStep"].(func(int, int, int) []int); ok {
-		funcs["untilStep"] = func(from, to, by int) []int {
-			within("untilStep", span(from, to, by), maxSequence)
-			return until(from, to, by)
-		}
-	}
-	if seq, ok := library["seq"].(func(...int) string); ok {
-		funcs["seq"] = func(n ...int) string {
-			switch len(n) {
-			case 1:
-				within("seq", span(1, n[0], 1), maxSequence)
-			case 2:
-				within("seq", span(n[0], n[1], 1), maxSequence)
-			case 3:
-				within("seq", span(n[0], n[2], n[1]), maxSequence)
-			}
-			return seq(n...)
-		}
-	}
-	funcs["repeat"] = func(n int, text string) string {
-		within("repeat", float64(n)*float64(len(text)), maxRenderMemory/2)
-		return strings.Repeat(text, n)
-	}
-	for _, name := range []string{"indent", "nindent"} {
-		if indent, ok := library[name].(func(int, string) string); ok {
-			funcs[name] = func(n int, text string) string {
-				within(name, float64(n)*float64(1+strings.Count(text, "\n")), maxRenderMemory/2)
-				return indent(n, text)
-			}
-		}
-	}
-	for _, name := range []string{"randAlpha", "randAlphaNum", "randAscii", "randNumeric"} {
-		if random, ok := library[name].(func(int) string); ok {
-			funcs[name] = func(n int) string { within(name, float64(n), maxSequence); return random(n) }
-		}
-	}
-}
-
-// watch raises the alarm when ctx ends, or the render takes too much time or
-// memory. The function that it returns ends the watch.
-func (g *guard) watch(ctx context.Context) func() {
+// Watch stops the render when ctx ends or it takes too long, and with
+// limitMemory, when the heap of the whole process grows by too much. The
+// function that it returns ends the watch.
+func (g *Guard) Watch(ctx context.Context, limitMemory bool) func() {
 	alarm, raise := context.WithCancelCause(ctx)
 	g.alarm = alarm
 	ceiling, start := liveHeap()+maxRenderMemory+16*uint64(g.size), time.Now() //nolint:gosec // a size is not negative
@@ -252,10 +207,10 @@ func (g *guard) watch(ctx context.Context) func() {
 				return
 			case <-ticker.C:
 			}
-			if liveHeap() > ceiling {
-				raise(&limitError{what: fmt.Sprintf("the templates need more than the limit of %d MiB of memory", maxRenderMemory>>20)})
+			if limitMemory && liveHeap() > ceiling {
+				raise(&LimitError{what: fmt.Sprintf("the templates need more than the limit of %d MiB of memory", maxRenderMemory>>20)})
 			} else if time.Since(start) > maxRenderTime {
-				raise(&limitError{what: fmt.Sprintf("the templates run longer than the limit of %.0f seconds", maxRenderTime.Seconds())})
+				raise(&LimitError{what: fmt.Sprintf("the templates run longer than the limit of %.0f seconds", maxRenderTime.Seconds())})
 			}
 		}
 	}()

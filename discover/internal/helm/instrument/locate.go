@@ -1,4 +1,4 @@
-package helm
+package instrument
 
 import (
 	"regexp"
@@ -6,38 +6,58 @@ import (
 	"strings"
 )
 
-// lined is an output, indexed by line. Lines count from 0 here.
-type lined struct {
+// Output is what a template rendered, indexed by line. Lines count from 0 here.
+type Output struct {
 	unmarked
 	starts []int
 	found  map[string][]int
+	// asked counts the earlier calls to Locate for the same text and line.
+	asked map[Piece]int
 }
 
-func newLined(u unmarked) *lined {
-	l := &lined{unmarked: u, starts: []int{0}, found: map[string][]int{}}
+// Piece is some text at an offset of a plain output.
+type Piece struct {
+	in   *Output
+	at   int
+	text string
+	// image says that the text is the image or a part of it, not just its line.
+	image bool
+}
+
+// Plain indexes the output of a render without marks.
+func Plain(text string) *Output { return newOutput(unmarked{text: text}) }
+
+// Marked indexes the output of a render with marks, and takes them out.
+func Marked(text string) *Output { return newOutput(unmark(text)) }
+
+// String returns the text without marks.
+func (o *Output) String() string { return o.text }
+
+func newOutput(u unmarked) *Output {
+	o := &Output{unmarked: u, starts: []int{0}, found: map[string][]int{}, asked: map[Piece]int{}}
 	for i := range len(u.text) {
 		if u.text[i] == '\n' {
-			l.starts = append(l.starts, i+1)
+			o.starts = append(o.starts, i+1)
 		}
 	}
-	return l
+	return o
 }
 
-func (l *lined) lineOf(at int) int {
-	line, _ := slices.BinarySearch(l.starts, at+1)
+func (o *Output) lineOf(at int) int {
+	line, _ := slices.BinarySearch(o.starts, at+1)
 	return line - 1
 }
 
-func (l *lined) line(n int) string {
-	if n+1 < len(l.starts) {
-		return l.text[l.starts[n] : l.starts[n+1]-1]
+func (o *Output) line(n int) string {
+	if n+1 < len(o.starts) {
+		return o.text[o.starts[n] : o.starts[n+1]-1]
 	}
-	return l.text[l.starts[n]:]
+	return o.text[o.starts[n]:]
 }
 
 // indent returns the column of a line's key, or -1 if the line is blank.
-func (l *lined) indent(n int) int {
-	line := l.line(n)
+func (o *Output) indent(n int) int {
+	line := o.line(n)
 	if rest := strings.TrimLeft(line, " -"); rest != "" {
 		return len(line) - len(rest)
 	}
@@ -73,21 +93,21 @@ func find(text, part string) []int {
 // maxBlock is how many lines around a reference are searched for its text.
 const maxBlock = 400
 
-// locate finds the text of an image that was reported at a line, counted from 1.
-// Repeats counts the earlier questions about the same text and line.
-func (l *lined) locate(number int, image string, repeats map[piece]int) []piece {
+// Locate finds the text of an image that was reported at a line, counted from 1.
+// The first piece gives the line.
+func (o *Output) Locate(number int, image string) []Piece {
 	n := number - 1
-	if n < 0 || n >= len(l.starts) {
+	if n < 0 || n >= len(o.starts) {
 		return nil
 	}
-	rest := strings.TrimLeft(l.line(n), " \t")
-	whole := piece{in: l, at: l.starts[n] + len(l.line(n)) - len(rest), text: rest}
+	rest := strings.TrimLeft(o.line(n), " \t")
+	whole := Piece{in: o, at: o.starts[n] + len(o.line(n)) - len(rest), text: rest}
 	if image == "" {
-		return []piece{whole}
+		return []Piece{whole}
 	}
 	// A folded or quoted scalar is reported at its first line.
-	for i := n; i < min(n+maxBlock, len(l.starts)) && (i == n || l.indent(i) < 0 || l.indent(i) > l.indent(n)); i++ {
-		line := l.line(i)
+	for i := n; i < min(n+maxBlock, len(o.starts)) && (i == n || o.indent(i) < 0 || o.indent(i) > o.indent(n)); i++ {
+		line := o.line(i)
 		at := find(line, image)
 		if len(at) == 0 {
 			continue
@@ -98,50 +118,50 @@ func (l *lined) locate(number int, image string, repeats map[piece]int) []piece 
 		}); len(keyed) > 0 {
 			at = keyed
 		}
-		p := piece{in: l, at: l.starts[i], text: image, image: true}
-		turn := repeats[p]
-		repeats[p]++
+		p := Piece{in: o, at: o.starts[i], text: image, image: true}
+		turn := o.asked[p]
+		o.asked[p]++
 		p.at += at[turn%len(at)]
-		return []piece{p}
+		return []Piece{p}
 	}
-	return append([]piece{whole}, l.fields(n, image)...)
+	return append([]Piece{whole}, o.fields(n, image)...)
 }
 
 var imageField = regexp.MustCompile(`(?i)^[ -]*"?\w*(?:image|name|tag|repo|repository|registry|version|digest|sha|sha256|hub)"?: +["']?([^\s"',]+)["']?,?\s*(?:#.*)?$`)
 
 // fields finds the parts of an image that is composed from several fields: the
 // siblings of line n, or its children if it has no value of its own.
-func (l *lined) fields(n int, image string) []piece {
-	if strings.HasSuffix(strings.TrimSpace(l.line(n)), ":") && n+1 < len(l.starts) {
+func (o *Output) fields(n int, image string) []Piece {
+	if strings.HasSuffix(strings.TrimSpace(o.line(n)), ":") && n+1 < len(o.starts) {
 		n++
 	}
-	column := l.indent(n)
+	column := o.indent(n)
 	startsItem := func(i int) bool {
-		return l.indent(i) == column && strings.HasPrefix(strings.TrimSpace(l.line(i)), "- ")
+		return o.indent(i) == column && strings.HasPrefix(strings.TrimSpace(o.line(i)), "- ")
 	}
 	inBlock := func(i int) bool {
-		return i >= max(0, n-maxBlock) && i < min(len(l.starts), n+maxBlock) &&
-			!strings.HasPrefix(l.line(i), "---") && (l.indent(i) < 0 || l.indent(i) >= column)
+		return i >= max(0, n-maxBlock) && i < min(len(o.starts), n+maxBlock) &&
+			!strings.HasPrefix(o.line(i), "---") && (o.indent(i) < 0 || o.indent(i) >= column)
 	}
 	first := n
 	for !startsItem(first) && inBlock(first-1) {
 		first--
 	}
-	var pieces []piece
+	var pieces []Piece
 	for i := first; inBlock(i) && (i == first || !startsItem(i)); i++ {
-		at := imageField.FindStringSubmatchIndex(l.line(i))
-		if at == nil || l.indent(i) != column {
+		at := imageField.FindStringSubmatchIndex(o.line(i))
+		if at == nil || o.indent(i) != column {
 			continue
 		}
-		if text := l.line(i)[at[2]:at[3]]; isPart(image, text) {
-			pieces = append(pieces, piece{in: l, at: l.starts[i] + at[2], text: text, image: true})
+		if text := o.line(i)[at[2]:at[3]]; IsPart(image, text) {
+			pieces = append(pieces, Piece{in: o, at: o.starts[i] + at[2], text: text, image: true})
 		}
 	}
 	return pieces
 }
 
-// isPart reports whether text is one or more whole components of an image.
-func isPart(image, text string) bool {
+// IsPart reports whether text is one or more whole components of an image.
+func IsPart(image, text string) bool {
 	separators := strings.NewReplacer(":", "/", "@", "/")
 	return strings.Contains("/"+separators.Replace(image)+"/", "/"+strings.Trim(separators.Replace(text), "/")+"/")
 }
@@ -150,23 +170,23 @@ var quotes = strings.NewReplacer(`"`, "", `'`, "")
 
 // counterpart returns where a piece of the plain output stands in the marked
 // one. Marks can change how toYaml quotes and folds, and random values differ.
-func (l *lined) counterpart(p piece) (int, bool) {
+func (o *Output) counterpart(p Piece) (int, bool) {
 	n := p.in.lineOf(p.at)
-	if len(l.starts) == len(p.in.starts) {
-		ours, theirs := l.line(n), p.in.line(n)
+	if len(o.starts) == len(p.in.starts) {
+		ours, theirs := o.line(n), p.in.line(n)
 		switch {
 		case ours == theirs:
-			return l.starts[n] + p.at - p.in.starts[n], true
+			return o.starts[n] + p.at - p.in.starts[n], true
 		case quotes.Replace(ours) != quotes.Replace(theirs):
 		case !p.image:
-			return l.starts[n] + len(ours) - len(strings.TrimLeft(ours, " \t")), true
+			return o.starts[n] + len(ours) - len(strings.TrimLeft(ours, " \t")), true
 		default:
 			if at, ok := sameTurn(occurrences(theirs, p.text), occurrences(ours, p.text), p.at-p.in.starts[n]); ok {
-				return l.starts[n] + at, true
+				return o.starts[n] + at, true
 			}
 		}
 	}
-	return sameTurn(p.in.all(p.text), l.all(p.text), p.at)
+	return sameTurn(p.in.all(p.text), o.all(p.text), p.at)
 }
 
 // sameTurn returns the offset in to that has the rank of at in from, if both list as many.
@@ -177,9 +197,9 @@ func sameTurn(from, to []int, at int) (int, bool) {
 	return 0, false
 }
 
-func (l *lined) all(text string) []int {
-	if _, done := l.found[text]; !done {
-		l.found[text] = occurrences(l.text, text)
+func (o *Output) all(text string) []int {
+	if _, done := o.found[text]; !done {
+		o.found[text] = occurrences(o.text, text)
 	}
-	return l.found[text]
+	return o.found[text]
 }

@@ -1,4 +1,7 @@
-package helm
+// Package instrument adds calls and marks to the text of Go templates, since
+// Helm's engine takes nothing but text. A [Guard] stops a render that runs away.
+// A [Tracer] leads rendered text back to the lines and values that made it.
+package instrument
 
 import (
 	"cmp"
@@ -7,9 +10,8 @@ import (
 	"text/template/parse"
 )
 
-// source is a template's text with the insertions planned for it. Helm's engine
-// takes only text, so this is how calls to our functions get into a render.
-// Nothing is removed and no line is added.
+// source is a template's text with the insertions planned for it. Nothing
+// is removed and no line is added.
 type source struct {
 	text string
 	// trees are the file's body, named "", and each template that it defines.
@@ -49,7 +51,8 @@ func (s *source) insert(at int, text string) {
 // prepend puts an action at the start of a list, keeping the white space around it as it was.
 func (s *source) prepend(list *parse.ListNode, action string) {
 	open := "{{"
-	if rest, ok := strings.CutPrefix(s.text[list.Pos:], "{{-"); ok && rest != "" && isSpace(rest[0]) {
+	rest, trims := strings.CutPrefix(s.text[list.Pos:], "{{-")
+	if trims && rest != "" && isSpace(rest[0]) {
 		open = "{{- "
 	}
 	s.insert(int(list.Pos), open+action+"}}")
@@ -142,30 +145,41 @@ func (s *source) next(at int) int {
 	return at + 1
 }
 
-// walk visits node and everything under it, parents first.
-func walk(node parse.Node, visit func(parse.Node)) {
+// WalkText visits every node of a template's text, and none if it does not parse.
+func WalkText(text string, visit func(parse.Node)) {
+	s := parseSource(text)
+	if s == nil {
+		return
+	}
+	for _, tree := range s.trees {
+		Walk(tree.Root, visit)
+	}
+}
+
+// Walk visits node and everything under it, parents first.
+func Walk(node parse.Node, visit func(parse.Node)) {
 	visit(node)
 	var branch *parse.BranchNode
 	switch node := node.(type) {
 	case *parse.ListNode:
 		for _, child := range node.Nodes {
-			walk(child, visit)
+			Walk(child, visit)
 		}
 	case *parse.PipeNode:
 		for _, command := range node.Cmds {
-			walk(command, visit)
+			Walk(command, visit)
 		}
 	case *parse.CommandNode:
 		for _, argument := range node.Args {
-			walk(argument, visit)
+			Walk(argument, visit)
 		}
 	case *parse.ActionNode:
-		walk(node.Pipe, visit)
+		Walk(node.Pipe, visit)
 	case *parse.ChainNode:
-		walk(node.Node, visit)
+		Walk(node.Node, visit)
 	case *parse.TemplateNode:
 		if node.Pipe != nil {
-			walk(node.Pipe, visit)
+			Walk(node.Pipe, visit)
 		}
 	case *parse.IfNode:
 		branch = &node.BranchNode
@@ -175,10 +189,10 @@ func walk(node parse.Node, visit func(parse.Node)) {
 		branch = &node.BranchNode
 	}
 	if branch != nil {
-		walk(branch.Pipe, visit)
-		walk(branch.List, visit)
+		Walk(branch.Pipe, visit)
+		Walk(branch.List, visit)
 		if branch.ElseList != nil {
-			walk(branch.ElseList, visit)
+			Walk(branch.ElseList, visit)
 		}
 	}
 }

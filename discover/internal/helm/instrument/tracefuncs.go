@@ -1,4 +1,4 @@
-package helm
+package instrument
 
 import (
 	"fmt"

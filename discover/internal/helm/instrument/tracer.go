@@ -1,4 +1,4 @@
-package helm
+package instrument
 
 import (
 	"fmt"
@@ -11,16 +11,13 @@ import (
 	"text/template"
 	"text/template/parse"
 
-	"go.yaml.in/yaml/v3"
-
-	"github.com/archcheck/archcheck/internal/document"
 	"github.com/archcheck/archcheck/report"
 )
 
-// tracer prepares a second render, in which the templates' lines and the values
+// Tracer prepares a second render, in which the templates' lines and the values
 // that may be part of an image carry marks. Helm itself then takes the marks
 // through globals, imports, helpers and tpl, to wherever the text ends up.
-type tracer struct {
+type Tracer struct {
 	// only holds the templates whose output is wanted. Nil renders all.
 	only map[string]bool
 	// images are the texts being traced. Nil leaves the values unmarked.
@@ -28,7 +25,7 @@ type tracer struct {
 	index  *suffixarray.Index
 
 	sites    []site
-	settings []setting
+	settings []Setting
 }
 
 // site is a line of a template that wrote something.
@@ -38,32 +35,35 @@ type site struct {
 	keyed  bool // the text holds a key, such as "image:"
 }
 
-type setting struct {
+// Setting is where a marked value is written.
+type Setting struct {
 	report.Setting
-	// written is the unquoted text of a value that YAML did not read as a string.
-	written string
-	// read is what it became.
-	read string
+	// Written is the unquoted text of a value that YAML did not read as a string.
+	Written string
+	// Read is what it became.
+	Read string
 }
 
-func newTracer(only, images map[string]bool) *tracer {
-	return &tracer{only: only, images: images, index: suffixarray.New([]byte(strings.Join(slices.Collect(maps.Keys(images)), " ")))}
+// NewTracer returns the tracer of one render. Only the templates in only are
+// rendered, or all if it is nil. Values are marked where they may be part of images.
+func NewTracer(only, images map[string]bool) *Tracer {
+	return &Tracer{only: only, images: images, index: suffixarray.New([]byte(strings.Join(slices.Collect(maps.Keys(images)), " ")))}
 }
 
-func (t *tracer) funcs() template.FuncMap { return maps.Clone(wrappedFuncs()) }
+func (t *Tracer) funcs() template.FuncMap { return maps.Clone(wrappedFuncs()) }
 
 var affectsOthers = regexp.MustCompile(`\b(define|block|set|unset|(must)?[mM]erge(Overwrite)?)\s`)
 
 // skips reports whether a template can be left out of the render.
-func (t *tracer) skips(name, text string) bool {
+func (t *Tracer) skips(name, text string) bool {
 	return t.only != nil && !t.only[name] && !strings.HasPrefix(path.Base(name), "_") &&
 		!slices.ContainsFunc(actions.FindAllString(text, -1), affectsOthers.MatchString)
 }
 
 // instrument plans the marks of a file, or with file empty, of an argument of tpl.
-func (t *tracer) instrument(file string, s *source) {
+func (t *Tracer) instrument(file string, s *source) {
 	for _, tree := range s.trees {
-		walk(tree.Root, func(node parse.Node) {
+		Walk(tree.Root, func(node parse.Node) {
 			if pipe, ok := node.(*parse.PipeNode); ok {
 				filterArguments(s, pipe, markFilter)
 			}
@@ -73,7 +73,7 @@ func (t *tracer) instrument(file string, s *source) {
 		}
 		// A pass of its own, so that an action's mark comes after its last argument's filter.
 		inHelper := tree.Name != ""
-		walk(tree.Root, func(node parse.Node) {
+		Walk(tree.Root, func(node parse.Node) {
 			switch node := node.(type) {
 			case *parse.TextNode:
 				t.markText(file, s, node, inHelper)
@@ -115,115 +115,16 @@ func isConstant(node parse.Node) bool {
 
 // markText marks each line of literal text, except scraps in helpers: the ":"
 // between a repository and its tag is not where an image is written.
-func (t *tracer) markText(file string, s *source, node *parse.TextNode, inHelper bool) {
+func (t *Tracer) markText(file string, s *source, node *parse.TextNode, inHelper bool) {
 	at := int(node.Pos)
 	for line := range strings.Lines(string(node.Text)) {
 		text := strings.TrimLeft(line, " \t\n")
-		keyed := strings.Contains(text, ": ") || len(text) > 2 && strings.HasSuffix(text, ":\n")
+		keyed := strings.Contains(text, ": ") || (len(text) > 2 && strings.HasSuffix(text, ":\n"))
 		if text != "" && (!inHelper || keyed || at > int(node.Pos) || strings.HasPrefix(text, "- ")) {
 			t.sites = append(t.sites, site{place{file, s.line(at)}, len(text), keyed})
 			s.insert(at+len(line)-len(text), mark(lineMark, len(t.sites)-1))
 		}
 		at += len(line)
-	}
-}
-
-// markFile returns a copy of a file's values, with marks unless t is nil.
-func (t *tracer) markFile(file *valuesFile) map[string]any {
-	if t == nil || t.images == nil {
-		return mapValues(file.values, keep)
-	}
-	anchored := map[*yaml.Node]keyPath{}
-	for _, doc := range file.docs {
-		findAnchored(doc, nil, false, anchored)
-	}
-	return mapValues(file.values, func(at keyPath, value any) any {
-		return t.markValue(at, value, func(offset int) (setting, bool) {
-			node := file.node(at)
-			if node == nil {
-				return setting{}, false
-			}
-			key := at
-			if first, ok := anchored[node]; ok {
-				key = first // the line to edit is the anchor's
-			}
-			s := setting{Setting: report.Setting{File: file.name, Line: document.LineAt(node, min(offset, len(node.Value))), Key: key.String()}}
-			if _, isText := value.(string); !isText {
-				s.written, s.read = node.Value, fmt.Sprint(value)
-			}
-			return s, true
-		})
-	})
-}
-
-// node returns the scalar that gave the value at a path.
-func (f *valuesFile) node(at keyPath) *yaml.Node {
-	for _, node := range slices.Backward(f.docs) {
-		for _, s := range at {
-			if items := document.Items(node); s.index >= 0 && s.index < len(items) {
-				node = items[s.index]
-			} else {
-				node = document.Get(node, s.key)
-			}
-		}
-		if node != nil && node.Kind == yaml.ScalarNode {
-			return node
-		}
-	}
-	return nil
-}
-
-// findAnchored records the path at which each node under an anchor is written.
-func findAnchored(node *yaml.Node, at keyPath, under bool, paths map[*yaml.Node]keyPath) {
-	if _, seen := paths[node]; seen {
-		return
-	}
-	if under = under || node.Anchor != ""; under {
-		paths[node] = at
-	}
-	for key, value := range document.Pairs(node) {
-		findAnchored(value, at.child(key.Value), under, paths)
-	}
-	for i, item := range document.Items(node) {
-		findAnchored(item, at.item(i), under, paths)
-	}
-}
-
-// markFlag marks in values what a flag has just assigned.
-func (t *tracer) markFlag(flag Values, values map[string]any) map[string]any {
-	assigned := map[string]any{}
-	if t.images == nil || flag.assign(assigned) != nil {
-		return values
-	}
-	return mapValues(values, func(at keyPath, value any) any {
-		if at.in(assigned) == nil {
-			return value
-		}
-		return t.markValue(at, value, func(int) (setting, bool) {
-			return setting{Setting: report.Setting{File: flag.source, Line: flag.line, Key: at.String()}}, true
-		})
-	})
-}
-
-// markMetadata marks the charts' versions, once Helm has matched them to dependencies.
-func (t *tracer) markMetadata(tree *tree) {
-	if t == nil || t.images == nil {
-		return
-	}
-	for _, c := range tree.charts() {
-		from := tree.source(c)
-		root, metadata := from.node("Chart.yaml"), *c.Metadata
-		for key, field := range map[string]*string{"appVersion": &metadata.AppVersion, "version": &metadata.Version} {
-			if node := document.Get(root, key); node != nil && *field != "" {
-				s := setting{Setting: report.Setting{File: from.file("Chart.yaml"), Line: node.Line, Key: key}}
-				if node.Style == 0 && node.Value != *field {
-					s.written, s.read = node.Value, *field
-				}
-				t.settings = append(t.settings, s)
-				*field = enclose(len(t.settings)-1, *field)
-			}
-		}
-		c.Metadata = &metadata
 	}
 }
 
@@ -233,22 +134,36 @@ var (
 	words    = regexp.MustCompile(`(?s)\{\{.*?\}\}|[\w.:/@+-]+`)
 )
 
-// markValue marks the parts of a value that may be in an image. Where they come
-// from is looked up only then, by their offset.
-func (t *tracer) markValue(at keyPath, value any, origin func(offset int) (setting, bool)) any {
-	likely := imageKey.MatchString(at[len(at)-1].key)
+// MarksValues reports whether values are to be marked. A nil tracer marks nothing.
+func (t *Tracer) MarksValues() bool { return t != nil && t.images != nil }
+
+// MarkWhole marks all of a text.
+func (t *Tracer) MarkWhole(from Setting, text string) string {
+	t.settings = append(t.settings, from)
+	return enclose(len(t.settings)-1, text)
+}
+
+// MarkValue marks the parts of a key's value that may be in an image. Where they
+// come from is looked up only then, by their offset.
+func (t *Tracer) MarkValue(key string, value any, origin func(offset int) (Setting, bool)) any {
+	likely := imageKey.MatchString(key)
 	switch value := value.(type) {
 	case string:
 		return t.markString(value, likely, origin)
 	case float64, int64, bool:
 		text := fmt.Sprint(value)
 		// A stand-in is always true, so zero keeps its type.
-		if text == "0" || text == "false" || !likely && (text == "true" || !t.inImage(text)) {
+		if text == "0" || text == "false" {
+			return value
+		}
+		if !likely && (text == "true" || !t.inImage(text)) {
 			return value
 		}
 		// Small numbers are in most images by chance, so it takes more than that.
 		s, ok := origin(0)
-		if retyped := s.written != "" && s.written != text; ok && (retyped || text != "true" && (likely || t.inImage(":"+text))) {
+		retyped := s.Written != "" && s.Written != text
+		mayBeTag := text != "true" && (likely || t.inImage(":"+text))
+		if ok && (retyped || mayBeTag) {
 			t.settings = append(t.settings, s)
 			return typed{ID: len(t.settings) - 1, Value: value, Text: text}
 		}
@@ -256,9 +171,9 @@ func (t *tracer) markValue(at keyPath, value any, origin func(offset int) (setti
 	return value
 }
 
-func (t *tracer) inImage(text string) bool { return len(t.index.Lookup([]byte(text), 1)) > 0 }
+func (t *Tracer) inImage(text string) bool { return len(t.index.Lookup([]byte(text), 1)) > 0 }
 
-func (t *tracer) markString(text string, likely bool, origin func(offset int) (setting, bool)) string {
+func (t *Tracer) markString(text string, likely bool, origin func(offset int) (Setting, bool)) string {
 	s := &source{text: text}
 	add := func(start, end int) {
 		if from, ok := origin(start); ok {
@@ -268,7 +183,8 @@ func (t *tracer) markString(text string, likely bool, origin func(offset int) (s
 		}
 	}
 	templated := strings.Contains(text, "{{")
-	if text != "" && !templated && (t.images[text] || likely && !strings.ContainsAny(text, " \n")) {
+	likelyWord := likely && !strings.ContainsAny(text, " \n")
+	if text != "" && !templated && (t.images[text] || likelyWord) {
 		add(0, len(text))
 		return s.String()
 	}
@@ -276,7 +192,7 @@ func (t *tracer) markString(text string, likely bool, origin func(offset int) (s
 		word := text[at[0]:at[1]]
 		// In a block of YAML or a script, only whole images count, and pieces beside an action.
 		piece := word == strings.TrimSpace(text) || strings.HasSuffix(text[:at[0]], "}}") || strings.HasPrefix(text[at[1]:], "{{")
-		if t.images[word] || piece && strings.Trim(word, ":/@-") != "" && t.inImage(word) {
+		if t.images[word] || (piece && strings.Trim(word, ":/@-") != "" && t.inImage(word)) {
 			add(at[0], at[1])
 		}
 	}
