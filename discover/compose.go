@@ -17,7 +17,6 @@ import (
 	"github.com/archcheck/archcheck/discover/internal/imagescan"
 	"github.com/archcheck/archcheck/internal/document"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
-	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -168,7 +167,7 @@ func fixedPlatform(field compose.Value) (report.Platform, error) {
 	case text == "windows":
 		text += "/amd64"
 	}
-	fixed, err := platform.Parse(text)
+	fixed, err := report.ParsePlatform(text)
 	if err != nil {
 		return "", &document.Error{File: field.File, Line: field.Node.Line, Err: err}
 	}

@@ -3,6 +3,8 @@ package policy
 import (
 	"os"
 	"path/filepath"
+
+	"github.com/archcheck/archcheck/internal/paths"
 )
 
 // FileName is the name of a policy file. [Find] also accepts .archcheck.yml.
@@ -26,7 +28,7 @@ func Find(target string) string {
 	}
 	for {
 		if path := fileIn(folder); path != "" {
-			return relative(path)
+			return paths.Relative(path)
 		}
 		parent := filepath.Dir(folder)
 		if parent == folder || exists(filepath.Join(folder, ".git")) || shared(parent) {
@@ -55,22 +57,4 @@ func exists(path string) bool {
 func shared(folder string) bool {
 	info, err := os.Stat(folder)
 	return err == nil && info.Mode()&os.ModeSticky != 0
-}
-
-func relative(path string) string {
-	working, err := os.Getwd()
-	if err != nil {
-		return path
-	}
-	// Through a linked working folder, ".." leads somewhere else.
-	if short, err := filepath.Rel(working, path); err == nil && (filepath.IsLocal(short) || sameFile(short, path)) {
-		return short
-	}
-	return path
-}
-
-func sameFile(a, b string) bool {
-	infoA, errA := os.Lstat(a)
-	infoB, errB := os.Lstat(b)
-	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }

@@ -82,7 +82,7 @@ func (d *decoder) version(v value) {
 
 func (d *decoder) platforms(v value) []report.Platform {
 	return platform.Set(filled(d, v, func(v value) report.Platform {
-		p, err := platform.Parse(d.text(v))
+		p, err := report.ParsePlatform(d.text(v))
 		if err != nil {
 			d.fail(v, "%w", err)
 		}

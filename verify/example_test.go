@@ -3,38 +3,37 @@ package verify_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"log"
+	"net/http/httptest"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/registry"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/random"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
 
 	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/inspect"
-	testregistry "github.com/archcheck/archcheck/internal/testing/registry"
 	"github.com/archcheck/archcheck/report"
 	"github.com/archcheck/archcheck/verify"
 )
 
 func ExampleRun() {
-	// A registry on loopback stands in for a real one.
-	reg, err := testregistry.Start(testregistry.Options{})
-	if err != nil {
-		log.Fatal(err)
-	}
-	image := reg.Repo("acme/app").Release("1.0", "linux/arm64")
+	// A registry in memory stands in for a real one.
+	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
+	defer server.Close()
+	app := server.Listener.Addr().String() + "/acme/app"
+	push(app+":1.0", "arm64")
 
 	ctx := context.Background()
-	found, err := discover.Find(ctx, []string{image}, discover.Options{})
-	if err != nil {
-		log.Fatal(err)
-	}
 	client, err := inspect.NewClient(inspect.Options{})
-	if err != nil {
-		log.Fatal(err)
-	}
+	check(err)
+	defer client.Close()
+	found, err := discover.Find(ctx, []string{app + ":1.0"}, discover.Options{})
+	check(err)
 	result, err := verify.Run(ctx, found, verify.Options{Client: client, Platforms: []report.Platform{"linux/amd64", "linux/arm64"}})
-	if err != nil {
-		log.Fatal(err)
-	}
-	client.Close()
-	reg.Close()
+	check(err)
 
 	fmt.Println(result.Result)
 	for _, f := range result.Findings {
@@ -43,4 +42,24 @@ func ExampleRun() {
 	// Output:
 	// fail
 	// platform-missing linux/amd64
+}
+
+// push publishes a small image for one architecture.
+func push(reference, arch string) {
+	image, err := random.Image(64, 1)
+	check(err)
+	config, err := image.ConfigFile()
+	check(err)
+	config.OS, config.Architecture = "linux", arch
+	image, err = mutate.ConfigFile(image, config)
+	check(err)
+	tag, err := name.NewTag(reference)
+	check(err)
+	check(remote.Write(tag, image))
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
 }

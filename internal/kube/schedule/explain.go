@@ -138,9 +138,9 @@ func labelFor(r corev1.NodeSelectorRequirement) string {
 func misspelt(r corev1.NodeSelectorRequirement) string {
 	for _, value := range r.Values {
 		var right string
-		if p, err := platform.Parse(value); err == nil && isArch(r.Key) {
+		if p, err := report.ParsePlatform(value); err == nil && isArch(r.Key) {
 			right = platform.Arch(p)
-		} else if p, err := platform.Parse(value + "/amd64"); err == nil && isOS(r.Key) {
+		} else if p, err := report.ParsePlatform(value + "/amd64"); err == nil && isOS(r.Key) {
 			right = platform.OS(p)
 		}
 		if right != "" && right != value && !slices.Contains(r.Values, right) {

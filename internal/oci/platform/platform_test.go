@@ -13,8 +13,8 @@ func TestParse(t *testing.T) {
 		"armv6l": "linux/arm/v6", "linux/arm/6": "linux/arm/v6", "windows/amd64": "windows/amd64", "i386": "linux/386",
 		"": "", "linux": "", "linux/": "", "linux/amr64": "", "linus/amd64": "", "linux/arm64/v7": "", "linux/amd64/v3/x": "", "unknown/unknown": "",
 	} {
-		if got, err := Parse(text); got != want || (err == nil) != (want != "") {
-			t.Errorf("Parse(%q) = %q, %v; want %q", text, got, err, want)
+		if got, err := report.ParsePlatform(text); got != want || (err == nil) != (want != "") {
+			t.Errorf("report.ParsePlatform(%q) = %q, %v; want %q", text, got, err, want)
 		}
 	}
 }
