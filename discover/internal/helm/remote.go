@@ -158,7 +158,7 @@ func (r *Remote) chooseTag(ctx context.Context, repository, constraint string) (
 	if err != nil {
 		return "", err
 	}
-	i, err := newest(tags, constraint)
+	i, err := Newest(tags, constraint)
 	if err != nil {
 		return "", err
 	}
@@ -170,9 +170,9 @@ func isExact(version string) bool {
 	return err == nil
 }
 
-// newest returns the index of the highest version that meets constraint, or is
+// Newest returns the index of the highest version that meets constraint, or is
 // spelled as it is. As in Helm, no constraint means any but a pre-release.
-func newest(versions []string, constraint string) (int, error) {
+func Newest(versions []string, constraint string) (int, error) {
 	allowed, err := semver.NewConstraint(cmp.Or(constraint, "*"))
 	if err != nil {
 		return 0, err
@@ -216,7 +216,7 @@ func (r *Remote) fromIndex(ctx context.Context, repository, name, constraint str
 			versions[i] = document.String(entry, "version")
 		}
 	}
-	i, err := newest(versions, constraint)
+	i, err := Newest(versions, constraint)
 	if err != nil {
 		return failed, err
 	}
