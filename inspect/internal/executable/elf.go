@@ -228,12 +228,12 @@ func (f *elfFile) mayHoldTables(data []byte) bool {
 		return true
 	}
 	for _, mark := range []string{".so", "GLIBC_"} {
-		for rest, found := data, true; found; {
-			if _, rest, found = bytes.Cut(rest, []byte(mark)); found {
-				if end := bytes.TrimLeft(rest, ".0123456789"); len(end) > 0 && end[0] == 0 {
-					return true
-				}
+		_, rest, found := bytes.Cut(data, []byte(mark))
+		for found {
+			if end := bytes.TrimLeft(rest, ".0123456789"); len(end) > 0 && end[0] == 0 {
+				return true
 			}
+			_, rest, found = bytes.Cut(rest, []byte(mark))
 		}
 	}
 	return false

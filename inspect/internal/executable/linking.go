@@ -68,7 +68,8 @@ func (f *elfFile) readLinking(info *Info) {
 			return ""
 		}
 		text, ok := f.text(strings + index)
-		if room -= len(text); !ok || room < 0 {
+		room -= len(text)
+		if !ok || room < 0 {
 			info.Partial = true
 			return ""
 		}

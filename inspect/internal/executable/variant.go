@@ -65,7 +65,8 @@ func (f *elfFile) findGoInfo(offset uint64, data []byte) {
 	}
 	// The header is aligned, so its first half lies within one chunk.
 	for rest, found := data, true; found; {
-		if _, rest, found = bytes.Cut(rest, []byte(goMagic)); !found || len(rest) < 2 {
+		_, rest, found = bytes.Cut(rest, []byte(goMagic))
+		if !found || len(rest) < 2 {
 			return
 		}
 		at := offset + uint64(len(data)-len(rest)-len(goMagic))
@@ -82,7 +83,8 @@ func (f *elfFile) findGoInfo(offset uint64, data []byte) {
 func (f *elfFile) goSettings(sections []section) map[string]string {
 	// Build info has a section to itself. In the middle of one, it belongs to
 	// an embedded program.
-	if f.goInfo == 0 || len(sections) > 0 && !slices.ContainsFunc(sections, func(s section) bool { return s.offset == f.goInfo }) {
+	embedded := len(sections) > 0 && !slices.ContainsFunc(sections, func(s section) bool { return s.offset == f.goInfo })
+	if f.goInfo == 0 || embedded {
 		return nil
 	}
 	rest := f.upTo(f.goInfo+goHeaderSize, maxPart-goHeaderSize)
@@ -140,11 +142,13 @@ func armVersion(data []byte) string {
 	data, ok := bytes.CutPrefix(data, []byte("A"))
 	for ok && len(data) >= 4 {
 		var block []byte
-		if block, data = take(data, binary.LittleEndian.Uint32(data), 1); len(block) < 4 {
+		block, data = take(data, binary.LittleEndian.Uint32(data), 1)
+		if len(block) < 4 {
 			break
 		}
 		if list, ours := bytes.CutPrefix(block[4:], []byte(armVendor)); ours && len(list) >= 5 && list[0] == wholeFile {
-			if list, _ = take(list, binary.LittleEndian.Uint32(list[1:]), 1); len(list) >= 5 {
+			list, _ = take(list, binary.LittleEndian.Uint32(list[1:]), 1)
+			if len(list) >= 5 {
 				return armArchitectures[cpuArch(list[5:])]
 			}
 		}
@@ -166,7 +170,7 @@ func cpuArch(attributes []byte) uint64 {
 			return 0
 		}
 		attributes = attributes[n:]
-		isText := tag == rawName || tag == name || tag > compatibility && tag%2 == 1
+		isText := tag == rawName || tag == name || (tag > compatibility && tag%2 == 1)
 		if !isText {
 			value, n := binary.Uvarint(attributes)
 			if n <= 0 || tag == arch {

@@ -46,7 +46,8 @@ func (b *builder) put(name string, f File, listed bool) {
 		r.name = b.add([]byte(name))
 	}
 	if len(f.detail) > 0 {
-		if r.detail = b.shared[string(f.detail)]; r.detail == 0 {
+		r.detail = b.shared[string(f.detail)]
+		if r.detail == 0 {
 			r.detail = b.add(f.detail)
 			b.shared[string(f.detail)] = r.detail
 		}
@@ -97,15 +98,16 @@ func (b *builder) makeFolders(dir string) string {
 		f, ok := b.get(next)
 		if f.Kind == Symlink && links < maxLinks {
 			links++
-			if rest = slices.Concat(strings.Split(string(f.detail), "/"), rest); path.IsAbs(string(f.detail)) {
+			rest = slices.Concat(strings.Split(string(f.detail), "/"), rest)
+			if path.IsAbs(string(f.detail)) {
 				at = "/"
 			}
 			continue
 		}
 		if !ok {
 			b.put(next, File{Kind: implied}, false)
-			if len(b.implied) < maxImplied && strings.Count(next, "/") <= impliedDepth {
-				b.implied = append(b.implied, next)
+			if len(b.facts.Implied) < maxImplied && strings.Count(next, "/") <= impliedDepth {
+				b.facts.Implied = append(b.facts.Implied, next)
 			}
 		}
 		at = next

@@ -2,6 +2,7 @@ package layer
 
 import (
 	"bytes"
+	"iter"
 	"path"
 	"slices"
 	"strings"
@@ -58,7 +59,7 @@ func Merge(layers []*Summary) *FS {
 	fs := &FS{}
 	for _, s := range layers {
 		top := stacked{Summary: s}
-		for _, dir := range s.implied {
+		for _, dir := range s.facts.Implied {
 			if f, _ := s.find(hash(dir)); f.Kind != implied {
 				continue
 			}
@@ -126,12 +127,17 @@ func (fs *FS) child(floor int, name string) (f File, within int, ok bool) {
 	if strings.HasPrefix(base, whiteout) {
 		return File{}, 0, false
 	}
+	described := false
 	for i := len(fs.layers) - 1; i >= floor; i-- {
 		l := fs.layers[i]
 		switch found, present := l.get(name); {
 		case !present:
 		case found.Kind == Folder || found.Kind == implied:
-			f, within, ok = File{Kind: Folder}, i, true
+			// The topmost entry of a folder sets its owner and mode.
+			if !described {
+				f, described = File{Kind: Folder, detail: found.detail}, found.Kind == Folder
+			}
+			within, ok = i, true
 			if l.has(name + "/" + opaque) {
 				return f, within, ok
 			}
@@ -153,7 +159,7 @@ func (fs *FS) child(floor int, name string) (f File, within int, ok bool) {
 // Lookup finds the file at a path, taken from the root. Like the kernel, and
 // unlike [path.Clean], it follows a link before it goes up from it.
 func (fs *FS) Lookup(name string) Node {
-	at, floors := Node{Path: "/", File: File{Kind: Folder}}, []int{fs.root()}
+	at, floors := folderAt("/"), []int{fs.root()}
 	rest := strings.Split(name, "/")
 	for links := 0; len(rest) > 0; {
 		part, next := rest[0], path.Join(at.Path, rest[0])
@@ -165,7 +171,7 @@ func (fs *FS) Lookup(name string) Node {
 		case next == at.Path:
 			continue
 		case part == "..":
-			at.Path, floors = next, floors[:len(floors)-1]
+			at, floors = folderAt(next), floors[:len(floors)-1]
 			continue
 		case fs.hides(next):
 			return Node{Outcome: Hidden, Path: whole()}
@@ -174,7 +180,7 @@ func (fs *FS) Lookup(name string) Node {
 		switch {
 		case !ok && fs.leadsToMount(next):
 			// The runtime makes the folders above a mount.
-			at.Path, floors = next, append(floors, len(fs.layers))
+			at, floors = folderAt(next), append(floors, len(fs.layers))
 		case !ok:
 			return Node{Outcome: Absent, Path: whole()}
 		case f.Kind != Symlink:
@@ -183,13 +189,16 @@ func (fs *FS) Lookup(name string) Node {
 			return Node{Outcome: Loop, Path: next}
 		default:
 			links++
-			if rest = slices.Concat(strings.Split(string(f.detail), "/"), rest); path.IsAbs(string(f.detail)) {
-				at.Path, floors = "/", floors[:1]
+			rest = slices.Concat(strings.Split(string(f.detail), "/"), rest)
+			if path.IsAbs(string(f.detail)) {
+				at, floors = folderAt("/"), floors[:1]
 			}
 		}
 	}
 	return at
 }
+
+func folderAt(name string) Node { return Node{Path: name, File: File{Kind: Folder}} }
 
 func (fs *FS) hides(name string) bool {
 	return slices.ContainsFunc(fs.hidden, func(mount string) bool { _, ok := under(name, mount); return ok })
@@ -199,10 +208,30 @@ func (fs *FS) leadsToMount(name string) bool {
 	return slices.ContainsFunc(fs.hidden, func(mount string) bool { _, ok := under(mount, name); return ok })
 }
 
-// List returns the names of the programs, scripts, links and loader
-// configuration files that a folder holds, sorted. Other files are left out.
-// It may name a file that a later layer removed.
+// List returns the names of the programs, scripts, links and configuration
+// files that a folder holds, sorted. Other files are left out. It may name a
+// file that a later layer removed.
 func (fs *FS) List(dir string) []string {
+	return fs.namesUnder(dir, func(rest []byte) bool { return bytes.IndexByte(rest, '/') < 0 })
+}
+
+// Files yields what [FS.List] would name at any depth under a folder, in sorted
+// order, by its path from that folder. It yields only regular files that are
+// there, and links to them, and does not enter linked folders.
+func (fs *FS) Files(dir string) iter.Seq2[string, Node] {
+	return func(yield func(string, Node) bool) {
+		for _, name := range fs.namesUnder(dir, func([]byte) bool { return true }) {
+			n := fs.Lookup(dir + "/" + name)
+			if n.Outcome == Found && n.Kind == Regular && !yield(name, n) {
+				return
+			}
+		}
+	}
+}
+
+// namesUnder returns the kept paths under a folder that keep accepts, each from
+// that folder, sorted.
+func (fs *FS) namesUnder(dir string, keep func(rest []byte) bool) []string {
 	n := fs.Lookup(dir)
 	if n.Outcome != Found || n.Kind != Folder {
 		return nil
@@ -220,9 +249,11 @@ func (fs *FS) List(dir string) []string {
 			}
 		}
 		for name := range l.names() {
-			base := bytes.LastIndexByte(name, '/') + 1
-			if slices.ContainsFunc(prefixes, func(prefix []byte) bool { return same(name[:base], prefix) }) {
-				names = append(names, string(name[base:]))
+			for _, prefix := range prefixes {
+				size := len(prefix)
+				if len(name) > size && same(name[:size], prefix) && keep(name[size:]) {
+					names = append(names, string(name[size:]))
+				}
 			}
 		}
 	}
@@ -233,15 +264,11 @@ func (fs *FS) List(dir string) []string {
 // Locate returns the first path, in sorted order, of a program, library or
 // script of the given name anywhere in the image, or "".
 func (fs *FS) Locate(base string) string {
-	suffix, first := []byte("/"+base), ""
-	for _, l := range fs.layers {
-		for name := range l.names() {
-			if bytes.HasSuffix(name, suffix) && (first == "" || string(name) < first) {
-				if n := fs.Lookup(string(name)); n.Outcome == Found && n.Kind == Regular {
-					first = string(name)
-				}
-			}
+	suffix := []byte("/" + base)
+	for _, name := range fs.namesUnder("/", func(rest []byte) bool { return string(rest) == base || bytes.HasSuffix(rest, suffix) }) {
+		if n := fs.Lookup(name); n.Outcome == Found && n.Kind == Regular {
+			return "/" + name
 		}
 	}
-	return first
+	return ""
 }

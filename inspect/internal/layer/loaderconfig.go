@@ -14,7 +14,7 @@ const Include = "include "
 func isLoaderConfig(name string) bool {
 	dir, base := path.Split(name)
 	return base == "ld.so.conf" || base == "ld.so.cache" || strings.HasSuffix(dir, "/ld.so.conf.d/") ||
-		strings.HasPrefix(base, "ld-musl-") && strings.HasSuffix(base, ".path")
+		(strings.HasPrefix(base, "ld-musl-") && strings.HasSuffix(base, ".path"))
 }
 
 // readLoaderConfig returns the folders that a file adds to the search for

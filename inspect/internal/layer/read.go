@@ -14,6 +14,8 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"github.com/opencontainers/go-digest"
+
 	"github.com/archcheck/archcheck/inspect/internal/cmdline"
 	"github.com/archcheck/archcheck/inspect/internal/executable"
 	"github.com/archcheck/archcheck/internal/oci"
@@ -48,12 +50,13 @@ func read(ctx context.Context, src io.Reader, limit limits) (*Summary, error) {
 	defer ahead.stop()
 	plain, err := Decompress(ahead)
 	if err != nil {
-		return nil, ahead.blame(err)
+		return nil, ahead.explain(err)
 	}
 	defer plain.Close() //nolint:errcheck // it only frees memory
 	s := scanners.Get().(*scanner)
 	defer scanners.Put(s)
-	stream := &meter{ctx: ctx, src: plain, limit: limit.size}
+	diffID := digest.SHA256.Digester()
+	stream := &meter{ctx: ctx, src: io.TeeReader(plain, diffID.Hash()), limit: limit.size}
 	summary, err := s.scan(stream, limit)
 	if err == nil {
 		_, err = io.Copy(io.Discard, stream)
@@ -62,8 +65,9 @@ func read(ctx context.Context, src io.Reader, limit limits) (*Summary, error) {
 		_, err = io.Copy(io.Discard, ahead)
 	}
 	if err != nil {
-		return nil, cmp.Or(context.Cause(ctx), ahead.blame(err))
+		return nil, cmp.Or(context.Cause(ctx), ahead.explain(err))
 	}
+	summary.facts.DiffID = diffID.Digest().String()
 	return summary, nil
 }
 
@@ -80,7 +84,8 @@ func (m *meter) Read(p []byte) (int, error) {
 		return 0, context.Cause(m.ctx)
 	}
 	n, err := m.src.Read(p)
-	if m.count += int64(n); m.count > m.limit {
+	m.count += int64(n)
+	if m.count > m.limit {
 		return 0, m.tooLarge()
 	}
 	return n, err
@@ -106,7 +111,7 @@ func (s *scanner) scan(stream *meter, limit limits) (*Summary, error) {
 		switch {
 		case errors.Is(err, io.EOF):
 			b.flush()
-			return &Summary{b.blocks, b.implied}, nil
+			return &Summary{b.blocks, b.facts}, nil
 		case err != nil && !errors.Is(err, tar.ErrInsecurePath):
 			return nil, err
 		case header.Size > limit.size-total:
@@ -131,9 +136,16 @@ func (s *scanner) entry(b *builder, header *tar.Header, body io.Reader) error {
 	}
 	name := b.place(header.Name)
 	f, listed := File{Kind: Special, Exec: uint8(header.Mode & 0o111)}, false
+	if id := max(header.Uid, header.Gid); id > b.facts.HighestID.ID {
+		b.facts.HighestID = Owned{name, id}
+	}
+	var err error
 	switch header.Typeflag {
 	case tar.TypeDir:
 		f.Kind = Folder
+		if access := accessOf(header); access != nil {
+			f.detail, err = json.Marshal(Content{Access: access})
+		}
 	case tar.TypeSymlink:
 		f.Kind, f.detail, listed = Symlink, []byte(header.Linkname), true
 	case tar.TypeLink:
@@ -145,30 +157,33 @@ func (s *scanner) entry(b *builder, header *tar.Header, body io.Reader) error {
 		}
 		listed = len(f.detail) > 0
 	case tar.TypeReg, tar.TypeGNUSparse, tar.TypeCont:
-		content, err := s.content(name, header, body)
+		var content Content
+		content, err = s.content(name, header, body)
 		if err != nil {
 			return err
 		}
 		f.Kind, listed = Regular, content.Program != nil || content.Paths != nil || content.Script != nil
-		if f.Exec == 0o100 {
-			content.Owner = &header.Uid
+		if listed || f.Exec != 0 {
+			content.Access, content.Capabilities = accessOf(header), capabilitiesOf(header)
 		}
-		if listed || content.Flaw != "" || content.Owner != nil {
-			if f.detail, err = json.Marshal(content); err != nil {
-				return err
-			}
+		if listed || content.Flaw != "" || content.Access != nil || content.Accounts != nil {
+			f.detail, err = json.Marshal(content)
 		}
 	}
 	if name != "/" {
 		b.put(name, f, listed)
 	}
-	return nil
+	return err
 }
 
 // content reads as much of a regular file as it takes to describe it.
 func (s *scanner) content(name string, header *tar.Header, body io.Reader) (c Content, err error) {
 	if isLoaderConfig(name) {
 		c.Paths, err = readLoaderConfig(name, body)
+		return c, err
+	}
+	if strings.HasSuffix(name, "/etc/passwd") || strings.HasSuffix(name, "/etc/group") {
+		c.Accounts, err = readAccounts(body)
 		return c, err
 	}
 	const sniff = 64
@@ -201,7 +216,7 @@ func (s *scanner) content(name string, header *tar.Header, body io.Reader) (c Co
 // flaw judges the start of a file that is neither a program nor a script. A
 // binary format may have a handler in the node's kernel, and is not faulted.
 func flaw(head []byte) Flaw {
-	control := func(r rune) bool { return r == utf8.RuneError || r < ' ' && !strings.ContainsRune("\t\r\n", r) }
+	control := func(r rune) bool { return r == utf8.RuneError || (r < ' ' && !strings.ContainsRune("\t\r\n", r)) }
 	switch {
 	case len(head) == 0:
 		return Empty

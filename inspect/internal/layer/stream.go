@@ -28,18 +28,18 @@ const (
 // unusually large window, which leaves no memory for others.
 var windows sync.RWMutex
 
-// alone is the turn of a decoder with a large window. It hands garbage back
+// exclusive is the lock of a decoder with a large window. It frees memory
 // before and after, since the collector would find the window only once the
 // next one had been filled beside it.
-type alone struct{}
+type exclusive struct{}
 
-func (alone) Lock()   { windows.Lock(); debug.FreeOSMemory() }
-func (alone) Unlock() { debug.FreeOSMemory(); windows.Unlock() }
+func (exclusive) Lock()   { windows.Lock(); debug.FreeOSMemory() }
+func (exclusive) Unlock() { debug.FreeOSMemory(); windows.Unlock() }
 
-// decoded is a stream whose decoder has its turn.
+// decoded is a stream whose decoder holds a lock on windows.
 type decoded struct {
 	io.Reader
-	turn sync.Locker
+	lock sync.Locker
 }
 
 func (d *decoded) Close() error {
@@ -47,7 +47,7 @@ func (d *decoded) Close() error {
 		z.Close()
 	}
 	d.Reader = nil // a closed decoder keeps its window
-	d.turn.Unlock()
+	d.lock.Unlock()
 	return nil
 }
 
@@ -66,14 +66,14 @@ func Decompress(src io.Reader) (io.ReadCloser, error) {
 		out.Reader = bzip2.NewReader(r)
 	case frame.Decode(head) == nil:
 		out.Reader, err = zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderLowmem(true))
-		if frame.WindowSize > usualWindow || frame.SingleSegment && frame.FrameContentSize > usualWindow {
-			out.turn = alone{}
+		if frame.WindowSize > usualWindow || (frame.SingleSegment && frame.FrameContentSize > usualWindow) {
+			out.lock = exclusive{}
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	out.turn.Lock()
+	out.lock.Lock()
 	return out, nil
 }
 
@@ -116,7 +116,8 @@ func (a *ahead) Read(p []byte) (int, error) {
 		if a.piece != nil {
 			a.free <- a.piece
 		}
-		if a.piece = <-a.full; a.piece == nil {
+		a.piece = <-a.full
+		if a.piece == nil {
 			return 0, a.err
 		}
 		a.rest = a.piece
@@ -137,9 +138,9 @@ func (a *ahead) stop() {
 	}
 }
 
-// blame explains err. If the source has failed, that is the cause, whatever the
+// explain gives the cause of err. If the source has failed, that is the cause, whatever the
 // decoders made of it.
-func (a *ahead) blame(err error) error {
+func (a *ahead) explain(err error) error {
 	a.stop()
 	switch {
 	case errors.Is(err, oci.ErrLimit):

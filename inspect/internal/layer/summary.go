@@ -20,7 +20,7 @@ import (
 
 // format versions the stored form. Raise it with any change to what a summary
 // of the same layer holds, in this package or in the parsers that it calls.
-const format = 3
+const format = 4
 
 // Kind is the type of a file.
 type Kind uint8
@@ -42,11 +42,11 @@ type File struct {
 	Kind Kind
 	// Exec holds the execute bits of its mode.
 	Exec uint8
-	// detail is a link's target, or a regular file's Content as JSON.
+	// detail is a link's target, or the Content of a regular file or folder as JSON.
 	detail []byte
 }
 
-// Content is what is kept of a regular file. For most files that is nothing.
+// Content is what is kept of a regular file or a folder. For most that is nothing.
 type Content struct {
 	Program *executable.Info `json:"program,omitempty"`
 	Script  *cmdline.Script  `json:"script,omitempty"`
@@ -54,8 +54,13 @@ type Content struct {
 	Flaw Flaw `json:"flaw,omitempty"`
 	// Paths are the folders and includes in a file that configures the loader.
 	Paths []string `json:"paths,omitempty"`
-	// Owner is set when only its owner may execute it.
-	Owner *int `json:"owner,omitempty"`
+	// Access is set for a folder, program or script that not everyone may both
+	// read and execute, and for a program that sets its user or group.
+	Access *Access `json:"access,omitempty"`
+	// Capabilities are those of a program's security.capability attribute.
+	Capabilities *Capabilities `json:"capabilities,omitempty"`
+	// Accounts are the lines of a passwd or group file.
+	Accounts []Account `json:"accounts,omitempty"`
 }
 
 // Flaw is what keeps a text file from being started.
@@ -68,10 +73,10 @@ const (
 	LateShebang Flaw = "late-shebang" // after a byte order mark or blank space
 )
 
-// Content returns what is kept of a regular file.
+// Content returns what is kept of a regular file or a folder.
 func (f File) Content() Content {
 	var c Content
-	if f.Kind == Regular && json.Unmarshal(f.detail, &c) != nil {
+	if f.Kind == Symlink || len(f.detail) == 0 || json.Unmarshal(f.detail, &c) != nil {
 		return Content{}
 	}
 	return c
@@ -81,13 +86,32 @@ func (f File) Content() Content {
 //
 // A layer can hold millions of files, so each costs 16 bytes and is known only
 // by a hash of its path. Names are kept just for what may have to be listed:
-// programs, links and the loader's configuration.
+// programs, scripts, links and configuration.
 type Summary struct {
 	// blocks are in the order of the archive, so the last to have a path wins.
 	blocks []block
-	// implied lists the shallow folders that have no entry of their own.
-	implied []string
+	facts  facts
 }
+
+// facts are about a layer as a whole.
+type facts struct {
+	// Implied lists the shallow folders that have no entry of their own.
+	Implied   []string `json:"implied,omitempty"`
+	DiffID    string   `json:"diffID"`
+	HighestID Owned    `json:"highestID,omitzero"`
+}
+
+// Owned is a file, and the ID of its user or group.
+type Owned struct {
+	Path string `json:"path"`
+	ID   int    `json:"id"`
+}
+
+// DiffID returns the SHA-256 digest of the layer once it is decompressed.
+func (s *Summary) DiffID() string { return s.facts.DiffID }
+
+// HighestID returns the first file with the highest user or group ID in the layer.
+func (s *Summary) HighestID() Owned { return s.facts.HighestID }
 
 // block is a count, that many records sorted by hash, and the strings that they
 // point at. A record is a hash, a kind, execute bits and two 3-byte offsets.
@@ -180,8 +204,8 @@ type Store interface {
 
 // index is the stored record that says how many others make up a summary.
 type index struct {
-	Blocks  int      `json:"blocks"`
-	Implied []string `json:"implied,omitempty"`
+	Blocks int   `json:"blocks"`
+	Facts  facts `json:"facts"`
 }
 
 func storeKey(digest string, part int) string {
@@ -194,7 +218,7 @@ func (s *Summary) Save(store Store, digest string) {
 	for i, b := range s.blocks {
 		store.Put(storeKey(digest, i+1), b)
 	}
-	if data, err := json.Marshal(index{len(s.blocks), s.implied}); err == nil {
+	if data, err := json.Marshal(index{len(s.blocks), s.facts}); err == nil {
 		store.Put(storeKey(digest, 0), data)
 	}
 }
@@ -205,7 +229,7 @@ func Load(store Store, digest string) *Summary {
 	if data, ok := store.Get(storeKey(digest, 0)); !ok || json.Unmarshal(data, &x) != nil {
 		return nil
 	}
-	s := &Summary{implied: x.Implied}
+	s := &Summary{facts: x.Facts}
 	for i := range x.Blocks {
 		data, ok := store.Get(storeKey(digest, i+1))
 		if !ok || !block(data).valid() {

@@ -18,7 +18,7 @@ import (
 // may be one that no image has, or absent.
 func BuiltFor(info *executable.Info) report.Platform {
 	os := cmp.Or(info.OS, "linux")
-	if info.Arch == "" || info.Arch == "arm" && info.Variant == "" {
+	if info.Arch == "" || (info.Arch == "arm" && info.Variant == "") {
 		return report.Platform(strings.TrimSuffix(os+"/"+info.Arch, "/"))
 	}
 	return platform.New(os, info.Arch, info.Variant)
@@ -126,5 +126,6 @@ func isStray(name string, info *executable.Info, p report.Platform) bool {
 	}
 	// ARM attributes also count code that runs only after a test of the CPU, and
 	// x86-64-v2 is a whole distribution's choice.
-	return foreign(info, p) || tooNew(info, p) && info.VariantBy != executable.ByAttributes && BuiltFor(info) != "linux/amd64/v2"
+	variantCounts := info.VariantBy != executable.ByAttributes && BuiltFor(info) != "linux/amd64/v2"
+	return foreign(info, p) || (variantCounts && tooNew(info, p))
 }

@@ -21,7 +21,8 @@ func (t *tracer) absolute(name string) string {
 }
 
 func (t *tracer) lookup(name string) layer.Node {
-	if name = t.absolute(name); !cmdline.Known(name) {
+	name = t.absolute(name)
+	if !cmdline.Known(name) {
 		return layer.Node{Outcome: layer.Hidden}
 	}
 	// The runtime makes the working folder if the image lacks it.
@@ -133,6 +134,15 @@ func (t *tracer) crlf(script string) {
 	})
 }
 
+// runnable reports whether a file suits the platform and may be executed, and
+// faults it if not.
+func (t *tracer) runnable(subject string, file layer.Node, content layer.Content) bool {
+	if content.Program != nil && !t.fits(subject, content.Program) {
+		return false
+	}
+	return t.mayExecute(subject, file, content)
+}
+
 // mayExecute reports whether the kernel would let the process execute a file.
 func (t *tracer) mayExecute(subject string, file layer.Node, content layer.Content) bool {
 	switch {
@@ -148,9 +158,9 @@ func (t *tracer) mayExecute(subject string, file layer.Node, content layer.Conte
 			Message: subject + " is not executable",
 			Remedy:  "Set its execute bit in the image, as COPY --chmod=755 does. Passing a file between CI jobs often drops the bit.",
 		})
-	case t.Unprivileged != 0 && content.Owner != nil && int64(*content.Owner) != t.Unprivileged:
+	case t.Unprivileged != 0 && file.Exec == 0o100 && content.Access != nil && int64(content.Access.UID) != t.Unprivileged:
 		t.cannotStart(Fault{
-			Message: fmt.Sprintf("%s is executable only by user %d, and the container runs as user %d", subject, *content.Owner, t.Unprivileged),
+			Message: fmt.Sprintf("%s is executable only by user %d, and the container runs as user %d", subject, content.Access.UID, t.Unprivileged),
 			Remedy:  "Let everyone execute it, as COPY --chmod=755 does.",
 		})
 	default:

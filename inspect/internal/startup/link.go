@@ -46,7 +46,8 @@ func (t *tracer) link(name string, file layer.Node, info *executable.Info) bool 
 			if t.Failed() {
 				return false
 			}
-			if loaded[library] = found; found != nil {
+			loaded[library] = found
+			if found != nil {
 				objects = append(objects, found)
 				loaded[found.SOName] = cmp.Or(loaded[found.SOName], found)
 			}
@@ -74,7 +75,7 @@ func (t *tracer) openLoader(name string, info *executable.Info) (layer.Node, boo
 	}
 	content := file.Content()
 	t.use(Step{Role: Loader, Name: info.Loader, Path: file.Path, Program: content.Program})
-	if content.Program != nil && !t.fits(subject, content.Program) || !t.mayExecute(subject, file, content) {
+	if !t.runnable(subject, file, content) {
 		return file, false
 	}
 	if content.Program == nil {

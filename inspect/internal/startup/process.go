@@ -86,12 +86,14 @@ func NewProcess(image Image, c Container) Process {
 		return expandReferences(text, own, p.OpenEnv)
 	}
 	for _, v := range spec.Env {
-		if own[v.Name] = expand(v.Value); v.ValueFrom != nil || c.Compose && v.Value == "" { // Compose may pass on the host's
+		own[v.Name] = expand(v.Value)
+		fromHost := c.Compose && v.Value == ""
+		if v.ValueFrom != nil || fromHost {
 			own[v.Name] = cmdline.Unknown
 		}
 		setEnv(v.Name, own[v.Name])
 	}
-	given := func(list []string) bool { return len(list) > 0 || c.Compose && list != nil }
+	given := func(list []string) bool { return len(list) > 0 || (c.Compose && list != nil) }
 	entrypoint, args := image.Entrypoint, image.Cmd
 	if given(spec.Command) {
 		entrypoint, args = mapped(spec.Command, expand), nil
@@ -135,7 +137,8 @@ func expandReferences(text string, variables map[string]string, open bool) strin
 	var out strings.Builder
 	for out.Len() <= longest {
 		before, after, found := strings.Cut(text, "$")
-		if out.WriteString(before); !found {
+		out.WriteString(before)
+		if !found {
 			return out.String()
 		}
 		name, rest, closed := strings.Cut(after, ")")

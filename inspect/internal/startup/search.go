@@ -60,7 +60,8 @@ func (t *tracer) newSearch(name string, file layer.Node) *search {
 	// Most images that preload anything preload an allocator, which stands in for nothing.
 	s.preloads = s.preloads && !strings.Contains(t.Env["LD_PRELOAD"], "malloc")
 	cache := t.fs.Lookup("/etc/ld.so.cache")
-	s.open = t.OpenEnv || cache.Outcome != layer.Absent && len(cache.Content().Paths) == 0
+	cacheUnread := cache.Outcome != layer.Absent && len(cache.Content().Paths) == 0
+	s.open = t.OpenEnv || cacheUnread
 	// gcompat and libc6-compat put musl, or a stub that runs it, in glibc's place.
 	compat := len(file.Content().Program.Defines) == 0 && t.fs.Lookup("/lib/libgcompat.so.0").Outcome == layer.Found
 	switch {
@@ -70,7 +71,8 @@ func (t *tracer) newSearch(name string, file layer.Node) *search {
 	case glibcLoader.MatchString(path.Base(name)):
 		s.libc, s.system = glibc, []string{path.Dir(file.Path)}
 		// One that is installed elsewhere, as Nix does, has a configuration of its own.
-		if s.complete = strings.HasPrefix(file.Path, "/lib") || strings.HasPrefix(file.Path, "/usr/lib"); s.complete {
+		s.complete = strings.HasPrefix(file.Path, "/lib") || strings.HasPrefix(file.Path, "/usr/lib")
+		if s.complete {
 			s.system = t.glibcFolders(path.Dir(file.Path))
 		}
 	default:
@@ -86,7 +88,8 @@ func folderList(text string) []string {
 	}
 	var dirs []string
 	for dir := range strings.SplitSeq(strings.ReplaceAll(text, ";", ":"), ":") {
-		if dir = strings.TrimSuffix(cmp.Or(dir, "."), "/") + "/"; !slices.Contains(dirs, dir) {
+		dir = strings.TrimSuffix(cmp.Or(dir, "."), "/") + "/"
+		if !slices.Contains(dirs, dir) {
 			dirs = append(dirs, dir)
 		}
 	}
@@ -147,7 +150,7 @@ func (t *tracer) configured(name string, seen map[string]bool) []string {
 }
 
 func (s *search) builtIn(library string) bool {
-	return s.libc == musl && inMusl.MatchString(library) || strings.HasPrefix(library, "linux-vdso") || strings.HasPrefix(library, "linux-gate")
+	return (s.libc == musl && inMusl.MatchString(library)) || strings.HasPrefix(library, "linux-vdso") || strings.HasPrefix(library, "linux-gate")
 }
 
 // folders returns where the loader looks for what an object needs, in order,

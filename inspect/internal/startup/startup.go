@@ -151,7 +151,7 @@ func (t *tracer) start(s *start) *start {
 	isScript := content.Script != nil && content.Script.Interpreter != nil
 	t.Steps = append(t.Steps, Step{Role: s.role, Name: s.argv[0], Path: file.Path, Program: content.Program, Script: isScript})
 	subject := s.subject(name)
-	if content.Program != nil && !t.fits(subject, content.Program) || !t.mayExecute(subject, file, content) {
+	if !t.runnable(subject, file, content) {
 		return nil
 	}
 	switch {

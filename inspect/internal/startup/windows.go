@@ -21,9 +21,8 @@ func windowsPath(name string) string {
 // windowsFile finds a program by its path from the root of drive C, which
 // layers keep under /Files.
 func windowsFile(fs *layer.FS, name string) layer.Node {
-	var file layer.Node
 	for _, candidate := range []string{"/Files" + name, "/Files" + name + ".exe", name, name + ".exe"} {
-		if file = fs.Lookup(candidate); file.Outcome == layer.Found && file.Kind == layer.Regular {
+		if file := fs.Lookup(candidate); file.Outcome == layer.Found && file.Kind == layer.Regular {
 			return file
 		}
 	}
@@ -85,7 +84,8 @@ func windowsStrays(fs *layer.FS, p report.Platform, process Process) []Stray {
 	var strays []Stray
 	for dir := range strings.SplitSeq(process.Env["PATH"], ";") {
 		// Windows itself ships programs for the CPUs that it emulates.
-		if dir = windowsPath(dir); !path.IsAbs(dir) || strings.HasPrefix(strings.ToLower(dir), "/windows") {
+		dir = windowsPath(dir)
+		if !path.IsAbs(dir) || strings.HasPrefix(strings.ToLower(dir), "/windows") {
 			continue
 		}
 		for _, name := range fs.List("/Files" + dir) {
