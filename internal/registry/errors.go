@@ -6,28 +6,32 @@ import (
 	"io/fs"
 	"net/http"
 	"net/url"
+	"strings"
 
 	ggcr "github.com/google/go-containerregistry/pkg/v1/remote/transport"
-
-	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"oras.land/oras-go/v2/errdef"
+	"oras.land/oras-go/v2/registry/remote/errcode"
 )
 
-// statusError is a server's answer. It goes by status alone, since bodies can
-// be absent, be anything but JSON, or echo a credential.
-type statusError struct {
-	host   string
-	status int
+// Error is a server's unwelcome answer. It matches [io/fs.ErrNotExist] or
+// [io/fs.ErrPermission] by its status alone, since a body can be absent or be
+// anything but JSON.
+type Error struct {
+	Host   string
+	Status int
+	// Code and Message are from the body of the answer, if it has them.
+	Code, Message string
 }
 
-// StatusError returns the error for a server's unwelcome answer.
-func StatusError(host string, status int) error { return &statusError{host, status} }
+// StatusError returns the error for an answer whose body is of no use.
+func StatusError(host string, status int) error { return &Error{Host: host, Status: status} }
 
-func (e *statusError) Error() string {
-	return fmt.Sprintf("%s answered %d %s", e.host, e.status, http.StatusText(e.status))
+func (e *Error) Error() string {
+	return fmt.Sprintf("%s answered %d %s", e.Host, e.Status, http.StatusText(e.Status))
 }
 
-func (e *statusError) Unwrap() error {
-	switch e.status {
+func (e *Error) Unwrap() error {
+	switch e.Status {
 	case http.StatusNotFound, http.StatusGone:
 		return fs.ErrNotExist
 	case http.StatusUnauthorized, http.StatusForbidden:
@@ -36,20 +40,57 @@ func (e *statusError) Unwrap() error {
 	return nil
 }
 
-// classify turns the library's errors into ours, without their URLs.
-func classify(ref imageref.Ref, err error) error {
-	var answered *ggcr.Error
-	if errors.As(err, &answered) {
-		return &statusError{ref.Registry, answered.StatusCode}
+// Words returns the status with the registry's own reason.
+func (e *Error) Words() string {
+	switch {
+	case e.Code == "":
+		return fmt.Sprintf("%d %s", e.Status, http.StatusText(e.Status))
+	case e.Message == "" || strings.EqualFold(e.Message, e.Code):
+		return fmt.Sprintf("%d %s", e.Status, e.Code)
 	}
-	var failed *url.Error
-	if errors.As(err, &failed) {
-		return failed.Err
+	return fmt.Sprintf("%d %s: %s", e.Status, e.Code, e.Message)
+}
+
+// Refusal returns the registry's final refusal that err holds, or nil.
+func Refusal(err error) *Error {
+	answer, ok := errors.AsType[*Error](err)
+	if !ok || answer.Status/100 != 4 {
+		return nil
 	}
-	return err
+	return answer
 }
 
 // Settled reports whether err is the registry's word on the content.
 func Settled(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)
+}
+
+func (r *repository) notFound() error { return StatusError(r.ref.Registry, http.StatusNotFound) }
+
+// classify turns the libraries' errors into ours, without their URLs: that of an
+// upload carries its state.
+func (r *repository) classify(err error) error {
+	if answer, ok := errors.AsType[*ggcr.Error](err); ok {
+		if len(answer.Errors) == 0 {
+			return StatusError(r.ref.Registry, answer.StatusCode)
+		}
+		return r.answered(answer.StatusCode, string(answer.Errors[0].Code), answer.Errors[0].Message)
+	}
+	if answer, ok := errors.AsType[*errcode.ErrorResponse](err); ok {
+		if len(answer.Errors) == 0 {
+			return StatusError(r.ref.Registry, answer.StatusCode)
+		}
+		return r.answered(answer.StatusCode, answer.Errors[0].Code, answer.Errors[0].Message)
+	}
+	if errors.Is(err, errdef.ErrNotFound) {
+		return r.notFound()
+	}
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return failed.Err
+	}
+	return err
+}
+
+func (r *repository) answered(status int, code, message string) error {
+	return &Error{Host: r.ref.Registry, Status: status, Code: code, Message: message}
 }

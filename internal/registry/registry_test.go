@@ -1,12 +1,12 @@
 package registry
 
 import (
-	"errors"
 	"io"
-	"io/fs"
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/opencontainers/go-digest"
 
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/registry/transport"
@@ -42,7 +42,7 @@ func TestCutConfigOfUnstatedLengthIsRetried(t *testing.T) {
 		_, _ = io.WriteString(w, config[:5])
 		_ = http.NewResponseController(w).Flush()
 	})))
-	if data, err := client.Blob(t.Context(), ref, transport.MaxDocument); string(data) != config {
+	if data, err := client.Repository(ref).ReadBlob(t.Context(), digest.Digest(ref.Digest), transport.MaxDocument); string(data) != config {
 		t.Errorf("got %q, %v", data, err)
 	}
 }
@@ -51,10 +51,10 @@ func TestBlobsAreFoundWithoutHEAD(t *testing.T) {
 	client, reg, ref := withConfig(t)
 	for _, status := range []int{400, 403, 405} {
 		reg.SetFault(testregistry.Fail("^HEAD", 0, testregistry.Status(status)))
-		if err := client.StatBlob(t.Context(), ref); err != nil {
+		if found, err := client.Repository(ref).HasBlob(t.Context(), digest.Digest(ref.Digest)); !found {
 			t.Errorf("%d: %v", status, err)
 		}
-		if err := client.StatBlob(t.Context(), ref.WithDigest("sha256:"+strings.Repeat("0", 64))); !errors.Is(err, fs.ErrNotExist) {
+		if found, err := client.Repository(ref).HasBlob(t.Context(), digest.FromString("absent")); found || err != nil {
 			t.Errorf("%d, for an absent blob: %v", status, err)
 		}
 	}

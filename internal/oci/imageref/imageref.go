@@ -49,6 +49,15 @@ func (r Ref) String() string {
 	return name
 }
 
+// Version returns the part that a registry is asked for: the digest, which
+// runtimes prefer, or else the tag.
+func (r Ref) Version() string {
+	if r.Digest != "" {
+		return r.Digest
+	}
+	return r.Tag
+}
+
 // WithTag returns the reference to tag in the same repository.
 func (r Ref) WithTag(tag string) Ref { return Ref{Registry: r.Registry, Path: r.Path, Tag: tag} }
 

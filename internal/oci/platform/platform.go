@@ -69,6 +69,9 @@ func Arch(p report.Platform) string {
 	return arch
 }
 
+// SameCPU reports whether a and b differ at most in their variants.
+func SameCPU(a, b report.Platform) bool { return OS(a) == OS(b) && Arch(a) == Arch(b) }
+
 // Valid reports whether a machine of platform p is known to exist.
 func Valid(p report.Platform) bool { return syntax.Valid(string(p)) }
 
