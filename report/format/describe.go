@@ -21,47 +21,6 @@ const maxListed = 8
 // noName stands for a reference that is the empty string.
 const noName = "(empty)"
 
-// group is the findings that differ only in platform.
-type group struct {
-	report.Finding // the first
-	platforms      []report.Platform
-	messages       []string
-	remedies       []string
-}
-
-func groupFindings(findings []report.Finding) []*group {
-	var groups []*group
-	seen := map[string]*group{}
-	for _, f := range findings {
-		key := fmt.Sprintf("%q %#v", []string{string(f.Check), string(f.Severity), f.Image, f.Reason}, f.Origins)
-		g := seen[key]
-		if g == nil || f.Platform == "" || g.Platform == "" {
-			g = &group{Finding: f}
-			seen[key], groups = g, append(groups, g)
-		}
-		g.addMessage(f)
-		g.platforms = addNew(g.platforms, f.Platform)
-		g.remedies = addNew(g.remedies, f.Remedy)
-	}
-	return groups
-}
-
-// addMessage joins "no linux/amd64 image" and "no linux/arm64 image" into one
-// sentence with "or". Other messages that differ are kept apart.
-func (g *group) addMessage(f report.Finding) {
-	if before, after, ok := strings.Cut(f.Message, " no "+string(f.Platform)+" "); ok {
-		for i, message := range g.messages {
-			middle, starts := strings.CutPrefix(message, before+" no ")
-			middle, ends := strings.CutSuffix(middle, " "+after)
-			if first, _, _ := strings.Cut(middle, " or "); starts && ends && message != f.Message && slices.Contains(g.platforms, report.Platform(first)) {
-				g.messages[i] = before + " no " + middle + " or " + string(f.Platform) + " " + after
-				return
-			}
-		}
-	}
-	g.messages = addNew(g.messages, f.Message)
-}
-
 // subject names what a finding is about: its image, or else its object.
 func subject(f report.Finding) string {
 	if f.Image != "" || len(f.Origins) == 0 {
@@ -131,36 +90,6 @@ func remedyLines(remedy string) []string {
 	return strings.Split(strings.TrimRight(remedy, "\n"), "\n")
 }
 
-// skipGroup is the images that were spared one thing for one reason.
-type skipGroup struct {
-	what, why string
-	images    []string
-}
-
-func groupSkips(skips []report.Skip) []*skipGroup {
-	var groups []*skipGroup
-	seen := map[[2]string]*skipGroup{}
-	for _, s := range skips {
-		key := [2]string{s.What, s.Why}
-		if seen[key] == nil {
-			seen[key] = &skipGroup{what: s.What, why: s.Why}
-			groups = append(groups, seen[key])
-		}
-		if s.Image != "" {
-			seen[key].images = append(seen[key].images, s.Image)
-		}
-	}
-	return groups
-}
-
-// describe returns a sentence, and the images unless it covers the whole report.
-func (g *skipGroup) describe(r *report.Report) (sentence string, images []string) {
-	if len(g.images) > 1 && len(g.images) == len(r.Images) {
-		return fmt.Sprintf("%s, for all %d images: %s", g.what, len(g.images), g.why), nil
-	}
-	return g.what + ": " + g.why, g.images
-}
-
 // verdict returns the last line of a report, as a word and the rest.
 func verdict(r *report.Report, failOn report.Severity) (word, rest string) {
 	counts := map[report.Severity]int{}
@@ -217,7 +146,8 @@ func plainFinding(f report.Finding) string {
 	add(about + f.Message)
 	origins, more := listed(f.Origins)
 	for _, o := range origins {
-		if where, what := place(o); where+what != "" {
+		where, what := place(o)
+		if where+what != "" {
 			add("At " + phrase.List(addNew(addNew(nil, where), what)))
 		}
 	}
@@ -238,17 +168,20 @@ func plainFinding(f report.Finding) string {
 	return strings.Join(lines, "\n")
 }
 
-// plainRemarks is the skips and notes, each as one clean line.
+// plainRemarks is the ignored findings, skips and notes, each as one clean line.
 func plainRemarks(r *report.Report) []string {
 	var lines []string
+	for _, sentence := range countIgnored(r.Findings) {
+		lines = append(lines, terminal.Clean("Ignored "+sentence))
+	}
 	for _, g := range groupSkips(r.Skipped) {
-		sentence, images := g.describe(r)
-		if images, more := listed(images); len(images) > 0 {
-			sentence += " (" + strings.TrimSpace(phrase.List(images)+" "+more) + ")"
+		sentence, images := describeSkips(g, r)
+		if len(images) > 0 {
+			sentence += " (" + phrase.Some(images, maxListed) + ")"
 		}
 		lines = append(lines, terminal.Clean("Skipped "+sentence))
 	}
-	for _, note := range r.Notes {
+	for _, note := range foldNotes(r.Notes) {
 		lines = append(lines, terminal.Clean("Note: "+note))
 	}
 	return lines

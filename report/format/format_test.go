@@ -3,6 +3,7 @@ package format
 import (
 	"encoding/json"
 	"encoding/xml"
+	"fmt"
 	"io"
 	"reflect"
 	"regexp"
@@ -105,6 +106,56 @@ func TestManyPlatformsFitATerminal(t *testing.T) {
 	golden.Compare(t, "testdata/wide-80.txt", render(t, Text, r, Options{Width: 80}))
 }
 
+// repository returns the report on forty charts, with faults and repeats.
+func repository() *report.Report {
+	r := &report.Report{}
+	for i := range 40 {
+		written := fmt.Sprintf("acme-platform-engineering/observability/service%d:1.4.0", i)
+		file := fmt.Sprintf("charts/c%d/templates/app.yaml", i)
+		image := report.Image{
+			Image: "docker.io/" + written, Platforms: []report.Platform{amd64, arm64}, Required: []report.Platform{amd64, arm64},
+			Origins: []report.Origin{{Written: written, Via: report.Container, File: file, Line: 12}},
+		}
+		f := report.Finding{Image: image.Image, Origins: image.Origins, Severity: report.Error}
+		switch {
+		case i%15 == 3:
+			f.Check, f.Platform, f.Message, f.Remedy = report.PlatformMissing, arm64, "it has no linux/arm64 image", "Build it."
+		case i < 8:
+			f.Check, f.Severity, f.Reason = report.NotPublic, report.Ignored, "in the baseline"
+		case i > 33:
+			f.Check, f.Severity, f.Message, f.Remedy = report.ShortName, report.Warning, written+" names no registry", "Write the full name."
+		}
+		if f.Check != "" {
+			r.Findings = append(r.Findings, f)
+		}
+		r.Images = append(r.Images, image)
+		r.Notes = append(r.Notes, fmt.Sprintf("The values of charts/c%d name images that were not rendered. Add --optional, or a profile in the policy.", i))
+	}
+	r.Sort()
+	r.Judge(report.Error)
+	return r
+}
+
+func TestLongReport(t *testing.T) {
+	golden.Compare(t, "testdata/repository-80.txt", render(t, Text, repository(), Options{Width: 80}))
+}
+
+func TestLastScreenHasEveryFailedCheck(t *testing.T) {
+	r, checks := &report.Report{Result: report.Fail}, report.Checks()[:8]
+	for _, info := range checks {
+		for i := range 30 {
+			r.Findings = append(r.Findings, report.Finding{Check: info.Check, Severity: report.Error, Image: fmt.Sprint("ghcr.io/acme/app:", i)})
+		}
+	}
+	lines := strings.Split(render(t, Text, r, Options{Width: 80}), "\n")
+	screen := strings.Join(lines[len(lines)-screenLines:], "\n")
+	for _, info := range checks {
+		if !strings.Contains(screen, " 30 "+string(info.Check)) {
+			t.Errorf("%s is not on the last screen:\n%s", info.Check, screen)
+		}
+	}
+}
+
 func TestColourChangesNothingElse(t *testing.T) {
 	coloured := render(t, Text, release(), Options{Width: 80, Color: true})
 	plain := regexp.MustCompile("\x1b\\[[0-9;]*m").ReplaceAllString(coloured, "")
@@ -177,7 +228,7 @@ func TestFingerprints(t *testing.T) {
 		t.Errorf("moving lines changed %v to %v", before, after)
 	}
 	moved.Findings = append(moved.Findings, moved.Findings[0])
-	if all := slices.Sorted(slices.Values(prints(moved))); len(slices.Compact(all)) != len(moved.Findings) {
+	if all := slices.Sorted(slices.Values(prints(moved))); len(slices.Compact(all)) != len(counted(moved.Findings)) {
 		t.Errorf("fingerprints repeat: %v", all)
 	}
 }
@@ -271,7 +322,7 @@ func checkWellFormed(t *testing.T, format Format, out string, r *report.Report) 
 		}
 	case GitHub:
 		annotation := regexp.MustCompile(`(?m)^::(error|warning|notice) (file=[^,:]+,line=\d+,)?title=[^,:]+::`)
-		if got := len(annotation.FindAllString(out, -1)); got != len(r.Findings) {
+		if got := len(annotation.FindAllString(out, -1)); got != len(counted(r.Findings)) {
 			t.Errorf("%d annotations for %d findings:\n%s", got, len(r.Findings), out)
 		}
 	case Text, Markdown:

@@ -16,17 +16,10 @@ var (
 )
 
 // writeGitHub prints one annotation a finding, at its first origin with a file.
+// An ignored finding makes none.
 func writeGitHub(b *bytes.Buffer, r *report.Report, opts Options) {
-	for _, f := range r.Findings {
-		command := "notice"
-		switch f.Severity {
-		case report.Error:
-			command = "error"
-		case report.Warning:
-			command = "warning"
-		case report.Ignored:
-		}
-		fmt.Fprintf(b, "::%s ", command)
+	for _, f := range counted(r.Findings) {
+		fmt.Fprintf(b, "::%s ", terminal.Clean(string(f.Severity)))
 		if o := primary(f); o.File != "" {
 			fmt.Fprintf(b, "file=%s,", githubProperty.Replace(terminal.Clean(o.File)))
 			if o.Line > 0 {

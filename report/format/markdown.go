@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/archcheck/archcheck/internal/phrase"
@@ -65,7 +66,7 @@ func writeMarkdown(b *bytes.Buffer, r *report.Report, opts Options) {
 		fmt.Fprintf(b, "## archcheck: %s\n\n%s\n", word, rest)
 		markdownTable(b, r, opts.FailOn)
 	}
-	for _, g := range groupFindings(r.Findings) {
+	for _, g := range slices.Concat(groupKinds(r.Findings)...) {
 		markdownFinding(b, g)
 	}
 	if remarks := plainRemarks(r); len(remarks) > 0 {
@@ -144,9 +145,6 @@ func markdownFinding(b *bytes.Buffer, g *group) {
 	items = addNew(items, more)
 	for _, s := range settings(origins) {
 		items = append(items, "Set by "+mdLocated(phrase.Position(s.File, s.Line), s.Key))
-	}
-	if g.Reason != "" {
-		items = append(items, "Ignored: "+mdProse(g.Reason))
 	}
 	if len(items) > 0 {
 		fmt.Fprintf(b, "\n- %s\n", strings.Join(items, "\n- "))

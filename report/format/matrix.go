@@ -30,35 +30,38 @@ type row struct {
 	image  string
 	status cell
 	cells  []cell
-	// checks names the findings that the cells do not spell out.
+	// checks names its findings, the worst first.
 	checks []report.Check
 }
 
-// matrix is the table. Its columns are the platforms that any image is held to.
+// matrix is the table, with the worst rows first. Its columns are the platforms
+// that any image is held to.
 func matrix(r *report.Report, failOn report.Severity) (columns []report.Platform, rows []row) {
 	for _, image := range r.Images {
 		columns = append(columns, image.Required...)
 	}
 	columns = platform.Set(columns)
-	findings := byImage(r.Findings)
+	findings := byImage(slices.SortedStableFunc(slices.Values(r.Findings), func(a, b report.Finding) int {
+		return cmp.Compare(statusOf(b, failOn).level, statusOf(a, failOn).level)
+	}))
 	for _, image := range r.Images {
 		line := row{image: cmp.Or(image.Image, noName), status: cell{"ok", sound}}
 		if image.Digest == "" && len(image.Platforms) == 0 {
 			line.status = cell{"skip", unasked}
 		}
 		for _, f := range findings[image.Image] {
-			if status := statusOf(f, failOn); status.level > line.status.level {
+			status := statusOf(f, failOn)
+			if status.level > line.status.level {
 				line.status = status
 			}
-			if f.Check != report.PlatformMissing || !slices.Contains(image.Required, f.Platform) {
-				line.checks = addNew(line.checks, f.Check)
-			}
+			line.checks = addNew(line.checks, f.Check)
 		}
 		for _, column := range columns {
 			line.cells = append(line.cells, cellOf(image, column, findings[image.Image], failOn))
 		}
 		rows = append(rows, line)
 	}
+	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(b.status.level, a.status.level) })
 	return columns, rows
 }
 

@@ -55,14 +55,13 @@ type (
 		Message sarifText `json:"message"`
 	}
 	sarifResult struct {
-		RuleID       string             `json:"ruleId"`
-		RuleIndex    int                `json:"ruleIndex"`
-		Level        string             `json:"level"`
-		Message      sarifText          `json:"message"`
-		Locations    []sarifLocation    `json:"locations"`
-		Related      []sarifLocation    `json:"relatedLocations,omitempty"`
-		Fingerprints map[string]string  `json:"partialFingerprints"`
-		Suppressions []sarifSuppression `json:"suppressions,omitempty"`
+		RuleID       string            `json:"ruleId"`
+		RuleIndex    int               `json:"ruleIndex"`
+		Level        string            `json:"level"`
+		Message      sarifText         `json:"message"`
+		Locations    []sarifLocation   `json:"locations"`
+		Related      []sarifLocation   `json:"relatedLocations,omitempty"`
+		Fingerprints map[string]string `json:"partialFingerprints"`
 		Properties   struct {
 			Image    string          `json:"image,omitempty"`
 			Platform report.Platform `json:"platform,omitempty"`
@@ -79,10 +78,6 @@ type (
 			} `json:"region,omitzero"`
 		} `json:"physicalLocation"`
 		Message sarifText `json:"message,omitzero"`
-	}
-	sarifSuppression struct {
-		Kind          string `json:"kind"`
-		Justification string `json:"justification,omitempty"`
 	}
 )
 
@@ -113,7 +108,9 @@ func sarifOf(r *report.Report, opts Options) sarifLog {
 	}
 	run.Invocations = []sarifInvocation{invocation}
 	repeats := map[string]int{}
-	for _, f := range r.Findings {
+	// Code scanning opens an alert even for a result with a suppression:
+	// https://github.com/github/codeql-action/issues/1230
+	for _, f := range counted(r.Findings) {
 		result := sarifResultOf(f)
 		result.RuleIndex = slices.IndexFunc(checks, func(info report.CheckInfo) bool { return info.Check == f.Check })
 		id := fingerprint(f)
@@ -141,10 +138,6 @@ func sarifRuleOf(info report.CheckInfo) sarifRule {
 func sarifResultOf(f report.Finding) sarifResult {
 	result := sarifResult{RuleID: string(f.Check), Level: string(f.Severity), Message: sarifMessage(plainFinding(f))}
 	result.Properties.Image, result.Properties.Platform = f.Image, f.Platform
-	if f.Severity == report.Ignored {
-		result.Level = "note"
-		result.Suppressions = []sarifSuppression{{Kind: "external", Justification: terminal.Clean(f.Reason)}}
-	}
 	// Code scanning refuses a whole upload if one result has no location, so an
 	// image that is written in no file stands for itself.
 	first := primary(f)

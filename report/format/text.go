@@ -2,7 +2,7 @@ package format
 
 import (
 	"cmp"
-	"regexp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -12,10 +12,12 @@ import (
 )
 
 const (
-	// minName is the least that the table leaves of an image's name.
-	minName = 28
 	// viaWidth is that of the labels in the list of images.
 	viaWidth = 13
+	// screenLines is the height of a small terminal.
+	screenLines = 24
+	// maxInFull is how many findings of a kind, none failing, are each shown in full.
+	maxInFull = 3
 )
 
 type textWriter struct {
@@ -32,10 +34,14 @@ func text(r *report.Report, opts Options) string {
 	} else {
 		t.table(r)
 	}
-	for _, g := range groupFindings(r.Findings) {
-		t.finding(g)
+	kinds := groupKinds(r.Findings)
+	for _, kind := range kinds {
+		t.block(kind)
 	}
 	t.remarks(r)
+	if strings.Count(t.String(), "\n") > screenLines {
+		t.recap(kinds)
+	}
 	t.Gap()
 	if r.Result == "" {
 		t.Line(phrase.Count(len(r.Images), "image") + ".")
@@ -60,74 +66,6 @@ func (t textWriter) paint(l level, text string) string {
 	}
 }
 
-// table puts the image last, so that the cells line up whatever its length.
-func (t textWriter) table(r *report.Report) {
-	columns, rows := matrix(r, t.failOn)
-	if len(rows) == 0 {
-		return
-	}
-	heads := []string{"STATUS"}
-	for _, column := range columns {
-		head := terminal.Clean(string(column))
-		if t.Width > 0 && len(columns)*len("linux/arm64  ") > t.Width/3 {
-			head = strings.TrimPrefix(head, "linux/")
-		}
-		heads = append(heads, head)
-	}
-	widths, used, header := make([]int, len(heads)), 0, ""
-	for i, head := range heads {
-		widths[i] = terminal.Width(head) + 2
-		for _, row := range rows {
-			if i > 0 {
-				widths[i] = max(widths[i], len(row.cells[i-1].word)+2)
-			}
-		}
-		used += widths[i]
-		header += head + terminal.Padding(head, widths[i])
-	}
-	// Where the columns leave no room for a name, it gets a line of its own.
-	stacked := slices.ContainsFunc(rows, func(row row) bool { return !t.Fits(used + min(minName, terminal.Width(row.image))) })
-	if !stacked {
-		header += "IMAGE"
-	}
-	t.Line(t.Bold(strings.TrimRight(header, " ")))
-	for _, row := range rows {
-		if stacked {
-			t.Line(t.paint(row.status.level, row.status.word) + terminal.Padding(row.status.word, widths[0]) + t.rowName(row, widths[0]))
-			row.status = cell{}
-		}
-		line := ""
-		for i, c := range append([]cell{row.status}, row.cells...) {
-			line += t.paint(c.level, c.word) + terminal.Padding(c.word, widths[i])
-		}
-		if !stacked {
-			line += t.rowName(row, used)
-		}
-		t.Line(line)
-	}
-}
-
-var longDigest = regexp.MustCompile(`@sha\d+:([0-9a-f]{7})[0-9a-f]+$`)
-
-// rowName fits a row's image and checks into what is left of the line. The
-// findings below have both in full.
-func (t textWriter) rowName(row row, used int) string {
-	name, checks := terminal.Clean(row.image), ""
-	if len(row.checks) > 0 {
-		checks = "  (" + terminal.Clean(phrase.List(row.checks)) + ")"
-	}
-	if !t.Fits(used + terminal.Width(name+checks)) {
-		name = longDigest.ReplaceAllString(name, "@$1…")
-	}
-	if t.Fits(used + terminal.Width(name+checks)) {
-		return name + t.Dim(checks)
-	}
-	if !t.Fits(used + minName + terminal.Width(checks)) {
-		checks = ""
-	}
-	return terminal.Shorten(name, max(minName, t.Width-used-terminal.Width(checks))) + t.Dim(checks)
-}
-
 func (t textWriter) settings(origins []report.Origin) {
 	label := "set by"
 	for _, s := range settings(origins) {
@@ -136,26 +74,65 @@ func (t textWriter) settings(origins []report.Origin) {
 	}
 }
 
-func (t textWriter) finding(g *group) {
+// block writes the findings of one kind under one heading.
+func (t textWriter) block(kind []*group) {
 	t.Gap()
-	head := terminal.Clean(string(g.Severity) + " " + string(g.Check))
-	on := ""
-	if len(g.platforms) > 0 {
-		on = " on " + terminal.Clean(phrase.List(g.platforms))
+	first := kind[0]
+	l := statusOf(first.Finding, t.failOn).level
+	head := t.paint(l, terminal.Clean(string(first.Severity)+" "+string(first.Check)))
+	if len(kind) == 1 {
+		t.heading(head, len(first.Severity)+1+len(first.Check), first)
+		t.details(first)
+		return
 	}
-	if len(g.platforms) > 1 && !t.Fits(terminal.Width(head+on+":")) {
-		on = " on " + phrase.Count(len(g.platforms), "platform") // the messages name them
+	t.Line(head + ": " + phrase.Count(len(kind), "finding"))
+	t.Margin = 2
+	for i, alike := range groupAlike(kind, l == warned && len(kind) > maxInFull) {
+		if i > 0 {
+			t.Gap()
+		}
+		name := t.Bold(terminal.Clean(cmp.Or(subject(alike[0].Finding), noName)))
+		t.Line(name + t.onPlatforms(alike[0], terminal.Width(subject(alike[0].Finding))))
+		t.details(alike[0])
+		label := "also"
+		for _, g := range alike[1:] {
+			at := primary(g.Finding)
+			t.LocatedField(label, subject(g.Finding), phrase.Position(at.File, at.Line))
+			label = ""
+		}
 	}
-	title, name := t.paint(statusOf(g.Finding, t.failOn).level, head)+on, terminal.Clean(subject(g.Finding))
+	t.Margin = 0
+}
+
+// heading names the check, the platforms and the subject of a lone finding.
+func (t textWriter) heading(head string, headWidth int, g *group) {
+	on := t.onPlatforms(g, headWidth+1)
+	name := terminal.Clean(subject(g.Finding))
 	switch {
 	case name == "":
-		t.Line(title)
-	case t.Fits(terminal.Width(head + on + ": " + name)):
-		t.Line(title + ": " + t.Bold(name))
+		t.Line(head + on)
+	case t.Fits(headWidth + terminal.Width(on+": "+name)):
+		t.Line(head + on + ": " + t.Bold(name))
 	default:
-		t.Line(title + ":")
+		t.Line(head + on + ":")
 		t.Line("  " + t.Bold(name))
 	}
+}
+
+// onPlatforms names a finding's platforms, or counts them if the line has no room.
+func (t textWriter) onPlatforms(g *group, used int) string {
+	if len(g.platforms) == 0 {
+		return ""
+	}
+	on := " on " + terminal.Clean(phrase.List(g.platforms))
+	if len(g.platforms) > 1 && !t.Fits(used+terminal.Width(on)) {
+		return " on " + phrase.Count(len(g.platforms), "platform") // the messages name them
+	}
+	return on
+}
+
+// details writes what is wrong, where it is written and what to do.
+func (t textWriter) details(g *group) {
 	for _, message := range g.messages {
 		t.Prose("  ", 2, message)
 	}
@@ -168,7 +145,6 @@ func (t textWriter) finding(g *group) {
 	}
 	t.LocatedField("", "", more)
 	t.settings(origins)
-	t.LocatedField("reason", "", g.Reason)
 	for _, remedy := range g.remedies {
 		t.Field("fix", remedy)
 	}
@@ -190,14 +166,18 @@ func (t textWriter) listing(image report.Image) {
 	}
 }
 
-// remarks writes what was skipped, and the notes.
+// remarks writes what was ignored and skipped, and the notes.
 func (t textWriter) remarks(r *report.Report) {
-	if len(r.Skipped)+len(r.Notes) == 0 {
+	ignored := countIgnored(r.Findings)
+	if len(ignored)+len(r.Skipped)+len(r.Notes) == 0 {
 		return
 	}
 	t.Gap()
+	for _, sentence := range ignored {
+		t.Prose(t.Dim("ignored "), len("ignored "), sentence)
+	}
 	for _, g := range groupSkips(r.Skipped) {
-		sentence, images := g.describe(r)
+		sentence, images := describeSkips(g, r)
 		t.Prose(t.Dim("skipped "), len("skipped "), sentence)
 		images, more := listed(images)
 		for _, image := range images {
@@ -205,7 +185,37 @@ func (t textWriter) remarks(r *report.Report) {
 		}
 		t.LocatedField("", "", more)
 	}
-	for _, note := range r.Notes {
+	for _, note := range foldNotes(r.Notes) {
 		t.Prose(t.Dim("note    "), len("note    "), note)
+	}
+}
+
+// recap lists what failed or went unchecked, in what a screen holds beside the verdict.
+func (t textWriter) recap(kinds [][]*group) {
+	kinds = slices.DeleteFunc(slices.Clone(kinds), func(kind []*group) bool {
+		return statusOf(kind[0].Finding, t.failOn).level < unknown
+	})
+	if len(kinds) == 0 {
+		return
+	}
+	labels, indent := make([]string, len(kinds)), 0
+	for i, kind := range kinds {
+		labels[i] = terminal.Clean(fmt.Sprintf("%3d %s  ", len(kind), kind[0].Check))
+		indent = max(indent, terminal.Width(labels[i]))
+	}
+	t.Gap()
+	room := screenLines - 4 // for the verdict, the gap before it and the prompt
+	for i, kind := range kinds {
+		lines := min(len(kind), max(1, room/(len(kinds)-i)))
+		room -= lines
+		label := t.paint(statusOf(kind[0].Finding, t.failOn).level, labels[i]) + terminal.Padding(labels[i], indent)
+		for n, g := range kind[:lines] {
+			more := ""
+			if n == lines-1 && lines < len(kind) {
+				more = fmt.Sprintf(" and %d more", len(kind)-lines)
+			}
+			t.Line(label + t.shorten(subject(g.Finding), indent+len(more)) + more)
+			label = terminal.Padding("", indent)
+		}
 	}
 }

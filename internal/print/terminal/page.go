@@ -14,10 +14,14 @@ const (
 type Page struct {
 	Style
 	strings.Builder
+	// Margin is the number of spaces before each line.
+	Margin int
 }
 
 // Line writes a line that the caller has cleaned and coloured.
-func (p *Page) Line(line string) { p.WriteString(strings.TrimRight(line, " ") + "\n") }
+func (p *Page) Line(line string) {
+	p.WriteString(strings.TrimRight(Padding("", p.Margin)+line, " ") + "\n")
+}
 
 // Gap leaves a blank line, except at the top.
 func (p *Page) Gap() {
@@ -27,13 +31,13 @@ func (p *Page) Gap() {
 }
 
 // Fits reports whether a line of that many columns needs no break.
-func (p *Page) Fits(columns int) bool { return p.Width == 0 || columns <= p.Width }
+func (p *Page) Fits(columns int) bool { return p.Width == 0 || p.Margin+columns <= p.Width }
 
 // Prose writes wrapped text after first, which is indent columns wide.
 func (p *Page) Prose(first string, indent int, text string) {
 	columns := 0
 	if p.Width > 0 {
-		columns = max(20, min(p.Width, maxProse)-indent)
+		columns = max(20, min(p.Width, maxProse)-p.Margin-indent)
 	}
 	for _, line := range Wrap(Clean(text), columns) {
 		p.Line(first + line)

@@ -26,7 +26,7 @@ func TestClean(t *testing.T) {
 }
 
 func TestShorten(t *testing.T) {
-	if got := Shorten("ghcr.io/acme/operator:1.0", 19); got != "ghcr.i…operator:1.0" {
+	if got := Shorten("ghcr.io/acme/operator:1.0", 19); got != "ghcr.io/acme/opera…" {
 		t.Errorf("got %s", got)
 	}
 	for _, text := range []string{"abcdefghij", "名前名前名前", "a名e\u0301名b名"} {

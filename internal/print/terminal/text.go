@@ -94,21 +94,19 @@ func runeWidth(r rune) int {
 	return 1
 }
 
-// Shorten fits text into columns by cutting out its middle, since both ends of
-// a name tell it from others.
+// Shorten fits text into columns by cutting off its end. At least the mark of
+// the cut is left.
 func Shorten(text string, columns int) string {
 	if Width(text) <= columns {
 		return text
 	}
-	runes := []rune(text)
-	head, tail, room := 0, len(runes), columns-1
-	for keep := room * 2 / 3; runeWidth(runes[head]) <= room-keep; head++ {
-		room -= runeWidth(runes[head])
+	for i, r := range text {
+		columns -= runeWidth(r)
+		if columns < 1 {
+			return text[:i] + "…"
+		}
 	}
-	for ; runeWidth(runes[tail-1]) <= room; tail-- {
-		room -= runeWidth(runes[tail-1])
-	}
-	return string(runes[:head]) + "…" + string(runes[tail:])
+	return text
 }
 
 // Wrap breaks text at spaces into lines of at most columns. A longer word stays

@@ -23,6 +23,6 @@
     <testcase name="DaemonSet/node agent" classname="archcheck" file="my chart/ds.yaml" line="9">
       <system-out>warning unschedulable: DaemonSet/node agent (linux/arm/v7): its nodeSelector admits no such node&#xA;At my chart/ds.yaml:9, DaemonSet/node agent, namespace ops&#xA;Fix: Remove the selector.</system-out>
     </testcase>
-    <system-out>Skipped visibility: a staging copy was asked (ghcr.io/acme/web:2.0)&#xA;Note: 2 components are switched off in the values; --optional checks them too&#xA;FAIL: 7 images, 1 could not be checked, 3 errors, 2 warnings, 1 ignored.</system-out>
+    <system-out>Ignored 1 finding (platform-missing): replaced in 2.0&#xA;Skipped visibility: a staging copy was asked (ghcr.io/acme/web:2.0)&#xA;Note: 2 components are switched off in the values; --optional checks them too&#xA;FAIL: 7 images, 1 could not be checked, 3 errors, 2 warnings, 1 ignored.</system-out>
   </testsuite>
 </testsuites>
