@@ -209,7 +209,7 @@ func TestDocsShowRealOutput(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	demo := exec.Command("go", "run", "./internal/demo", self, "testdata/demo")
+	demo := exec.Command("go", "run", "./tools/demo", self, "testdata/demo")
 	demo.Dir = checkout
 	out, err := demo.CombinedOutput()
 	if err != nil {
