@@ -5,6 +5,9 @@
 export CGO_ENABLED := 0
 export GOFLAGS := $(GOFLAGS) -trimpath
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
+# The linter's cache records paths. If two checkouts shared one, it would report
+# findings in the other's files, without their nolint comments.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 
 .PHONY: build test race bench bench-deep e2e lint demo clean
 
