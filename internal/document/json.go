@@ -50,6 +50,9 @@ func (r *jsonReader) token() (json.Token, error) {
 	return token, err
 }
 
+// lacksValue reports whether node is a map whose last key has no value yet.
+func lacksValue(node *yaml.Node) bool { return IsMap(node) && len(node.Content)%2 == 1 }
+
 func (r *jsonReader) value(depth int) (*yaml.Node, error) {
 	if depth > MaxDepth {
 		return nil, errTooDeep
@@ -74,7 +77,7 @@ func (r *jsonReader) value(depth int) (*yaml.Node, error) {
 		if token == '{' {
 			node.Kind, node.Tag = yaml.MappingNode, "!!map"
 		}
-		for r.decoder.More() || node.Kind == yaml.MappingNode && len(node.Content)%2 == 1 {
+		for r.decoder.More() || lacksValue(node) {
 			child, err := r.value(depth + 1)
 			if err != nil {
 				return nil, err

@@ -34,7 +34,8 @@ func Entry(node *yaml.Node, name string) (key, value *yaml.Node) {
 // String returns the scalar at keys as it is written, or "" if it is absent,
 // null or not a scalar.
 func String(node *yaml.Node, keys ...string) string {
-	if node = Get(node, keys...); IsNull(node) || node.Kind != yaml.ScalarNode {
+	node = Get(node, keys...)
+	if IsNull(node) || node.Kind != yaml.ScalarNode {
 		return ""
 	}
 	return node.Value
@@ -42,7 +43,8 @@ func String(node *yaml.Node, keys ...string) string {
 
 // Items returns the elements of the list at keys, or nil if it is not a list.
 func Items(node *yaml.Node, keys ...string) []*yaml.Node {
-	if node = Get(node, keys...); !IsList(node) {
+	node = Get(node, keys...)
+	if !IsList(node) {
 		return nil
 	}
 	return node.Content
@@ -83,7 +85,7 @@ func IsList(node *yaml.Node) bool { return node != nil && node.Kind == yaml.Sequ
 
 // IsNull reports whether node is absent or null.
 func IsNull(node *yaml.Node) bool {
-	return node == nil || node.Kind == yaml.ScalarNode && node.Tag == "!!null"
+	return node == nil || (node.Kind == yaml.ScalarNode && node.Tag == "!!null")
 }
 
 // LineAt returns the line of the byte at offset in a scalar's value. Only a

@@ -45,7 +45,8 @@ func runTogether(doc *yaml.Node) []*yaml.Node {
 	whole := func() bool { return seen["metadata"] || seen["items"] }
 	for i := 0; i < len(doc.Content); i += 2 {
 		key := doc.Content[i].Value
-		if seen[key] && seen["kind"] && whole() && (key == "apiVersion" || key == "kind") {
+		startsObject := key == "apiVersion" || key == "kind"
+		if startsObject && seen[key] && seen["kind"] && whole() {
 			parts = append(parts, &yaml.Node{Kind: yaml.MappingNode, Content: doc.Content[start:i], Line: doc.Content[start].Line})
 			start, seen = i, map[string]bool{}
 		}

@@ -46,12 +46,13 @@ func Parse(name string, data []byte) ([]*yaml.Node, error) {
 		return nil, &Error{File: name, Err: err}
 	}
 	var jsonFault *Error
-	if start := bytes.TrimLeft(data, " \t\n"); len(start) > 0 && (start[0] == '{' || start[0] == '[') {
+	if startsAsJSON(data) {
 		var docs []*yaml.Node
 		if docs, jsonFault = parseJSON(data); jsonFault == nil {
 			return docs, nil
 		}
-		if jsonFault.File = name; errors.Is(jsonFault, ErrLimit) {
+		jsonFault.File = name
+		if errors.Is(jsonFault, ErrLimit) {
 			return nil, jsonFault
 		}
 	}
@@ -64,6 +65,11 @@ func Parse(name string, data []byte) ([]*yaml.Node, error) {
 	}
 	fault.File = name
 	return nil, fault
+}
+
+func startsAsJSON(data []byte) bool {
+	start := bytes.TrimLeft(data, " \t\n")
+	return bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("["))
 }
 
 func parseYAML(data []byte) ([]*yaml.Node, *Error) {

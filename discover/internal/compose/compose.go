@@ -66,9 +66,13 @@ func Is(doc *yaml.Node) bool {
 			return true
 		}
 	}
-	return len(document.Items(doc, "include")) > 0 && !slices.ContainsFunc(document.Items(doc, "include"), func(entry *yaml.Node) bool {
-		return document.Get(entry, "path") == nil && !strings.HasSuffix(entry.Value, ".yml") && !strings.HasSuffix(entry.Value, ".yaml")
-	})
+	includes := document.Items(doc, "include")
+	return len(includes) > 0 && !slices.ContainsFunc(includes, namesNoFile)
+}
+
+func namesNoFile(include *yaml.Node) bool {
+	isYAML := strings.HasSuffix(include.Value, ".yml") || strings.HasSuffix(include.Value, ".yaml")
+	return !isYAML && document.Get(include, "path") == nil
 }
 
 // Load merges sources in order, with the environment and the .env beside the first.
@@ -149,7 +153,8 @@ func (l *loader) include(from string, entry *yaml.Node, env environment, depth i
 			return err
 		}
 		if !slices.Contains(l.included, source.File) {
-			sources, l.included = append(sources, source), append(l.included, source.File)
+			sources = append(sources, source)
+			l.included = append(l.included, source.File)
 		}
 	}
 	if len(sources) == 0 {
@@ -203,7 +208,8 @@ func (l *loader) open(from string, name *yaml.Node, env environment) (Source, er
 		return Source{}, &document.Error{File: from, Line: name.Line, Err: err}
 	}
 	docs, err := document.Parse(path, data)
-	l.read[path], l.project.Uses = Source{path, docs}, append(l.project.Uses, path)
+	l.read[path] = Source{path, docs}
+	l.project.Uses = append(l.project.Uses, path)
 	return l.read[path], err
 }
 
@@ -270,7 +276,9 @@ func (s Service) set(key string, field *yaml.Node, file string, env environment)
 
 // readEnv returns env with the variables of a file that it does not yet have.
 func readEnv(env environment, path string, optional bool) (environment, error) {
-	if info, err := os.Stat(path); optional && (errors.Is(err, fs.ErrNotExist) || err == nil && info.IsDir()) {
+	info, err := os.Stat(path)
+	absent := errors.Is(err, fs.ErrNotExist) || (err == nil && info.IsDir())
+	if optional && absent {
 		return env, nil
 	}
 	text, err := document.ReadFile(path)
