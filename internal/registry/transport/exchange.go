@@ -108,7 +108,8 @@ func AsDocument(ctx context.Context) context.Context {
 }
 
 func streams(req *http.Request, resp *http.Response) bool {
-	return req.Method == http.MethodGet && resp.StatusCode/100 == 2 && req.Context().Value(documentKey{}) == nil &&
+	isDownload := req.Method == http.MethodGet || isForGit(req)
+	return isDownload && resp.StatusCode/100 == 2 && req.Context().Value(documentKey{}) == nil &&
 		(resp.ContentLength < 0 || resp.ContentLength > smallBlob)
 }
 

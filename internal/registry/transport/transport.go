@@ -106,7 +106,12 @@ func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
 // User talks to registries with the user's credentials, and reads anonymously
 // where there are none or they are refused.
 func (t *Transport) User() http.RoundTripper {
-	return roundTripper(func(req *http.Request) (*http.Response, error) { return t.registry(req, true) })
+	return roundTripper(func(req *http.Request) (*http.Response, error) {
+		if isForGit(req) {
+			return t.send(req, nil)
+		}
+		return t.registry(req, true)
+	})
 }
 
 // Stranger talks to registries with no credentials at all.
