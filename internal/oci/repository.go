@@ -46,3 +46,12 @@ type Writer interface {
 	// registry asks for an upload instead, Mount calls open for the content.
 	Mount(ctx context.Context, blob ocispec.Descriptor, from imageref.Ref, open func() (io.ReadCloser, error)) error
 }
+
+// ReadAll reads r to its end, unless what it holds is over limit bytes.
+func ReadAll(r io.Reader, limit int64, what string) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, limit+1))
+	if err == nil && int64(len(data)) > limit {
+		return nil, unusable("%s is over the limit of %d MiB", what, limit>>20)
+	}
+	return data, err
+}

@@ -9,7 +9,7 @@ import (
 	"github.com/distribution/reference"
 )
 
-// Ref is a parsed reference. At least one of Tag and Digest is set.
+// Ref is a parsed reference. In a registry, at least one of Tag and Digest is set.
 type Ref struct {
 	Registry string // docker.io
 	Path     string // library/nginx
@@ -35,7 +35,12 @@ func Parse(text string) (Ref, error) {
 }
 
 // Repository returns the full name without tag or digest.
-func (r Ref) Repository() string { return r.Registry + "/" + r.Path }
+func (r Ref) Repository() string {
+	if r.OnDisk() {
+		return r.Registry + r.Path
+	}
+	return r.Registry + "/" + r.Path
+}
 
 // String returns the full name.
 func (r Ref) String() string {
