@@ -6,13 +6,11 @@ package inspect
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"strings"
 
-	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/oci"
 	"github.com/archcheck/archcheck/internal/registry"
 	"github.com/archcheck/archcheck/internal/registry/cache"
 	"github.com/archcheck/archcheck/internal/registry/transport"
@@ -25,7 +23,8 @@ const maxDownload = 256 << 20
 // Options configure a [Client]. The zero value works, and caches nothing.
 type Options struct {
 	// Rewrites maps prefixes of full names to the prefixes to ask for instead.
-	// The longest one that matches at a path boundary applies.
+	// The longest one that matches at a path boundary applies. It may lead to
+	// disk, as oci:build/app does.
 	Rewrites map[string]string
 	// PlainHTTP allows HTTP for registries that do not speak HTTPS. Loopback
 	// registries are allowed it anyway.
@@ -49,7 +48,7 @@ type Options struct {
 // configs. It is safe for concurrent use, and meant for one run: it remembers
 // which digests it has seen in a repository.
 type Client struct {
-	rewrites  map[string]string
+	handle
 	transport *transport.Transport
 	registry  *registry.Client
 	cache     *cache.Dir
@@ -57,21 +56,12 @@ type Client struct {
 	layers    *layerReader
 }
 
+// handle lets the other stages reach the registry client, through [registry.Of].
+type handle = registry.Handle
+
 // NewClient returns a client. Call [Client.Close] when done with it.
 func NewClient(opts Options) (*Client, error) {
-	c := &Client{rewrites: map[string]string{}, cache: cache.Open(opts.CacheDir), layers: newLayerReader(opts.Progress)}
-	for from, to := range opts.Rewrites {
-		from, to = strings.TrimSuffix(from, "/"), strings.TrimSuffix(to, "/")
-		for _, prefix := range []string{from, to} {
-			if _, err := imageref.Parse(prefix + "/name"); !imageref.HasRegistry(prefix+"/") || err != nil && !isName(prefix) {
-				return nil, fmt.Errorf("cannot rewrite %s to %s: %q is not a registry or the start of a full name, such as docker.io/library", from, to, prefix)
-			}
-		}
-		if rest, ok := imageref.CutPrefix(from, "index.docker.io"); ok {
-			from = "docker.io" + rest
-		}
-		c.rewrites[from] = to
-	}
+	c := &Client{cache: cache.Open(opts.CacheDir), layers: newLayerReader(opts.Progress)}
 	var err error
 	c.transport, err = transport.New(transport.Options{
 		PlainHTTP: opts.PlainHTTP, Insecure: opts.Insecure, CAFile: opts.CAFile, Concurrency: opts.Concurrency, Log: opts.Log,
@@ -83,12 +73,11 @@ func NewClient(opts Options) (*Client, error) {
 	if c.registry, err = registry.New(c.transport, c.cache); err != nil {
 		return nil, err
 	}
+	if err := c.registry.SetRewrites(opts.Rewrites); err != nil {
+		return nil, err
+	}
+	c.handle = c.registry.Handle()
 	return c, nil
-}
-
-func isName(text string) bool {
-	_, err := imageref.Parse(text)
-	return err == nil
 }
 
 // Close drops idle connections and holds the cache to its size limit.
@@ -101,35 +90,14 @@ func (c *Client) Close() {
 // registry libraries to share. It applies no rewrites.
 func (c *Client) Transport() http.RoundTripper { return c.transport.User() }
 
-// locate returns the reference to ask the registry for.
-func (c *Client) locate(name string) (imageref.Ref, error) {
-	ref, err := imageref.Parse(name)
-	if err != nil {
-		return ref, fmt.Errorf("%q is not an image reference: %w", name, err)
-	}
-	longest, rewritten := "", ""
-	for from, to := range c.rewrites {
-		if rest, ok := imageref.CutPrefix(ref.String(), from); ok && len(from) > len(longest) {
-			longest, rewritten = from, to+rest
-		}
-	}
-	if longest == "" {
-		return ref, nil
-	}
-	if ref, err = imageref.Parse(rewritten); err != nil || !imageref.HasRegistry(rewritten) {
-		return ref, fmt.Errorf("the rewrite of %s gives %q, which is not a full image name", longest, rewritten)
-	}
-	return ref, nil
-}
-
 // Tags lists the tags of a repository, or of an image's repository. Its errors
 // are classified as [Image.Err] is.
 func (c *Client) Tags(ctx context.Context, repository string) ([]string, error) {
-	ref, err := c.locate(repository)
+	ref, err := c.registry.Locate(ctx, repository)
 	if err != nil {
 		return nil, err
 	}
-	return c.registry.Tags(ctx, ref)
+	return c.registry.Repository(ref).Tags(ctx)
 }
 
 // Download returns the body of an HTTP or HTTPS URL, of up to 256 MiB. Its
@@ -150,5 +118,5 @@ func (c *Client) Download(ctx context.Context, address string) ([]byte, error) {
 	if resp.StatusCode != http.StatusOK {
 		return nil, registry.StatusError(req.URL.Host, resp.StatusCode)
 	}
-	return registry.ReadAll(resp.Body, maxDownload, req.URL.Host+req.URL.Path)
+	return oci.ReadAll(resp.Body, maxDownload, req.URL.Host+req.URL.Path)
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/archcheck/archcheck/inspect/internal/layer"
@@ -64,11 +65,12 @@ func newLayerReader(progress func(done, total int64)) *layerReader {
 // asked whether it has it.
 func (c *Client) Contents(ctx context.Context, im *Image, e *Entry) *Contents {
 	contents := &Contents{config: e.Config}
-	ref, err := c.locate(im.Name)
-	if contents.Err = err; err == nil && e.Config == nil {
-		contents.Err = errors.New("its config has not been read")
+	ref, err := c.registry.Locate(ctx, im.Name)
+	if err == nil && e.Config == nil {
+		err = errors.New("its config has not been read")
 	}
-	if contents.Err != nil {
+	if err != nil {
+		contents.Err = err
 		return contents
 	}
 	ref.Tag = ""
@@ -110,7 +112,11 @@ func (c *Contents) each(layers []Layer, work func(i int) error) bool {
 // confirmLayer asks the repository whether it has a layer.
 func (c *Client) confirmLayer(ctx context.Context, ref imageref.Ref) error {
 	_, err := c.layers.present.Do(ctx, ref, func() (struct{}, error) {
-		return struct{}{}, c.registry.StatBlob(ctx, ref)
+		found, err := c.registry.Repository(ref).HasBlob(ctx, digest.Digest(ref.Digest))
+		if err == nil && !found {
+			err = fs.ErrNotExist
+		}
+		return struct{}{}, err
 	})
 	return err
 }
@@ -154,7 +160,7 @@ func (c *Client) readLayer(ctx context.Context, ref imageref.Ref, size int64) (*
 		return nil, context.Cause(ctx)
 	}
 	defer c.layers.slots.Release(weight)
-	body, err := c.registry.OpenBlob(ctx, ref)
+	body, err := c.registry.Repository(ref).Blob(ctx, digest.Digest(ref.Digest))
 	if err != nil {
 		return nil, err
 	}

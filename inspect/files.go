@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,10 +11,14 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync/atomic"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/archcheck/archcheck/inspect/internal/layer"
-	"github.com/archcheck/archcheck/internal/oci/imageref"
-	"github.com/archcheck/archcheck/internal/registry"
+	"github.com/archcheck/archcheck/internal/oci"
+	"github.com/archcheck/archcheck/report"
 )
 
 // maxFiles bounds what [Client.Files] holds. The largest public catalogs are a
@@ -27,67 +32,69 @@ var chartLayers = []string{"application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 // errors are classified as [Image.Err] is, and match [errors.ErrUnsupported] if
 // image is something else.
 func (c *Client) Chart(ctx context.Context, image string) ([]byte, error) {
-	ref, layers, err := c.layersOf(ctx, image)
+	repo, layers, err := c.layersOf(ctx, image)
 	if err != nil {
 		return nil, err
 	}
 	for _, layer := range layers {
 		if slices.Contains(chartLayers, layer.MediaType) {
-			return c.registry.Blob(ctx, ref.WithDigest(layer.Digest), maxDownload)
+			return repo.ReadBlob(ctx, layer.Digest, maxDownload)
 		}
 	}
 	return nil, fmt.Errorf("%s is not a Helm chart: %w", image, errors.ErrUnsupported)
 }
 
-// layersOf returns the layers of an image whose content is the same on every platform.
-func (c *Client) layersOf(ctx context.Context, image string) (imageref.Ref, []Layer, error) {
-	ref, err := c.locate(image)
-	for depth := 0; err == nil && depth <= maxIndexDepth; depth++ {
-		var data []byte
-		var m *manifest
-		if _, data, err = c.registry.Manifest(ctx, ref); err != nil {
-			break
-		}
-		if m, err = parseManifest(data); err != nil {
-			break
-		}
-		if !m.isIndex() {
-			return ref, m.layers(), nil
-		}
-		for _, d := range slices.Backward(m.Manifests) {
-			if e := entryOf(d); !e.Data {
-				ref = ref.WithDigest(e.Digest)
-			}
-		}
+// layersOf returns the layers of an image whose content is the same on every
+// platform, so that only the first one listed is opened.
+func (c *Client) layersOf(ctx context.Context, image string) (oci.Repository, []ocispec.Descriptor, error) {
+	ref, err := c.registry.Locate(ctx, image)
+	if err != nil {
+		return nil, nil, err
 	}
-	if err == nil {
-		err = fmt.Errorf("the index at %s leads to no image", image)
+	repo := c.registry.Repository(ref)
+	m, err := oci.ReadManifest(ctx, repo, ref.Version())
+	if err != nil {
+		return nil, nil, err
 	}
-	return ref, nil, err
+	if !m.IsIndex() {
+		return repo, m.Layers, nil
+	}
+	var opened atomic.Bool
+	im, err := oci.Open(ctx, repo, ref, m, oci.LoadOptions{Want: func(report.Platform) bool { return !opened.Swap(true) }})
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, e := range im.Entries {
+		if e.Manifest != nil && e.Kind != oci.KindAttestation {
+			return repo, e.Manifest.Layers, nil
+		}
+		err = cmp.Or(err, e.Err)
+	}
+	return nil, nil, cmp.Or(err, fmt.Errorf("the index at %s leads to no image", image))
 }
 
 // Files returns the regular files under some folders of an image, by their path
 // from its root, without a leading slash: up to 1 GiB in all. Of an index it
 // reads the first image. Its errors are classified as [Image.Err] is.
 func (c *Client) Files(ctx context.Context, image string, folders ...string) (map[string][]byte, error) {
-	ref, layers, err := c.layersOf(ctx, image)
+	repo, layers, err := c.layersOf(ctx, image)
 	if err != nil {
 		return nil, err
 	}
 	tree := &fileTree{folders: folders, files: map[string][]byte{}, room: maxFiles}
 	for _, layer := range layers {
-		if layer.Foreign {
+		if oci.Foreign(layer) {
 			continue
 		}
-		if err := c.addLayer(ctx, tree, ref.WithDigest(layer.Digest)); err != nil {
+		if err := addLayer(ctx, tree, repo, layer.Digest); err != nil {
 			return nil, fmt.Errorf("layer %s: %w", layer.Digest, err)
 		}
 	}
 	return tree.files, nil
 }
 
-func (c *Client) addLayer(ctx context.Context, tree *fileTree, ref imageref.Ref) error {
-	blob, err := c.registry.OpenBlob(ctx, ref)
+func addLayer(ctx context.Context, tree *fileTree, repo oci.Repository, d digest.Digest) error {
+	blob, err := repo.Blob(ctx, d)
 	if err != nil {
 		return err
 	}
@@ -139,7 +146,7 @@ func (t *fileTree) add(layer *tar.Reader) error {
 			if t.room -= header.Size + 512; t.room < 0 {
 				return fmt.Errorf("its files are over the limit of %d MiB", maxFiles>>20)
 			}
-			if added[name], err = registry.ReadAll(layer, header.Size, name); err != nil {
+			if added[name], err = oci.ReadAll(layer, header.Size, name); err != nil {
 				return err
 			}
 		}

@@ -1,6 +1,9 @@
 package inspect
 
 import (
+	"time"
+
+	"github.com/archcheck/archcheck/internal/oci"
 	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/report"
 )
@@ -17,7 +20,8 @@ type Image struct {
 	Err error
 	// Visibility is what a stranger found: public, or private when refused,
 	// which on most registries also covers absent images. It is empty when the
-	// stranger got neither answer, and VisibilityErr then says why.
+	// stranger got neither answer, and VisibilityErr then says why. An image on
+	// disk has neither.
 	Visibility    report.Visibility
 	VisibilityErr error
 	// Credentials says where the credentials that were tried came from. It is
@@ -69,8 +73,10 @@ type Config struct {
 	Platform report.Platform
 	// Variant is as the config spells it. Builders often leave it out, so that
 	// "arm" alone does not mean v7 there.
-	Variant    string
-	OSVersion  string
+	Variant   string
+	OSVersion string
+	// Created is zero if the config has no date that can be read.
+	Created    time.Time
 	Labels     map[string]string
 	Entrypoint []string
 	Cmd        []string
@@ -90,14 +96,17 @@ type Layer struct {
 
 // Target returns the platform that a runtime takes the entry for: the one that
 // the index gives it or, failing that, its config's.
-func (e Entry) Target() report.Platform {
-	switch {
-	case e.Data:
-		return ""
-	case e.Platform == "" && e.Config != nil:
-		return e.Config.Platform
+func (e Entry) Target() report.Platform { return e.claim().Target() }
+
+func (e Entry) claim() oci.Claim {
+	if e.Data {
+		return oci.Claim{}
 	}
-	return e.Platform
+	claim := oci.Claim{Listed: e.Platform, ListedOSVersion: e.OSVersion}
+	if c := e.Config; c != nil {
+		claim.Actual, claim.ActualOSVersion, claim.ActualVariant = c.Platform, c.OSVersion, c.Variant
+	}
+	return claim
 }
 
 // Platforms returns the platforms that the image lists, sorted.
@@ -124,32 +133,13 @@ func (im *Image) Labels() map[string]string {
 // Select returns the entry that a node of platform p would run: the first of
 // the highest variant that serves it. It returns nil if none does.
 func (im *Image) Select(p report.Platform) *Entry {
-	var best *Entry
-	for i := range im.Entries {
-		e := &im.Entries[i]
-		if !platform.Serves(e.Target(), p) {
-			continue
-		}
-		if best == nil || !platform.Serves(e.Target(), best.Target()) || best.Platform == "" && e.Platform != "" {
-			best = e
-		}
+	i := oci.Select(len(im.Entries), func(i int) oci.Claim { return im.Entries[i].claim() }, p)
+	if i < 0 {
+		return nil
 	}
-	return best
+	return &im.Entries[i]
 }
 
 // Mislabelled reports whether the entry's config contradicts the platform that
 // the index gives it. A config that is vaguer, or names a lower variant, does not.
-func (e Entry) Mislabelled() bool {
-	if e.Config == nil || e.Platform == "" || e.Config.Platform == "" {
-		return false
-	}
-	os, arch, _ := platform.Split(e.Platform)
-	actual := e.Config.Platform
-	if platform.OS(actual) != os || platform.Arch(actual) != arch {
-		return true
-	}
-	if e.OSVersion != "" && e.Config.OSVersion != "" && platform.OSBuild(e.OSVersion) != platform.OSBuild(e.Config.OSVersion) {
-		return true
-	}
-	return e.Config.Variant != "" && !platform.Impossible(actual) && !platform.Serves(actual, e.Platform)
-}
+func (e Entry) Mislabelled() bool { return e.claim().Mislabelled() }

@@ -1,174 +1,124 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
-	"slices"
 	"sync"
 
+	"github.com/archcheck/archcheck/internal/oci"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
-	"github.com/archcheck/archcheck/internal/oci/platform"
-	"github.com/archcheck/archcheck/internal/registry/transport"
 	"github.com/archcheck/archcheck/report"
 )
 
-// Limits on an index, far above what any builder writes.
-const (
-	maxIndexDepth = 4
-	maxEntries    = 1024
-)
-
-// Image reads what the registry holds under name. It opens the entries whose
-// platform want accepts, or all of them if want is nil, and those that name
-// none. It always returns an Image, with failures in its Err fields.
+// Image reads what the registry, or the layout or archive, holds under name. It
+// opens the entries whose platform want accepts, or all of them if want is nil,
+// and those that name none. It always returns an Image, with failures in its Err fields.
 func (c *Client) Image(ctx context.Context, name string, want func(report.Platform) bool) *Image {
 	im := &Image{Name: name}
-	ref, err := c.locate(name)
+	ref, err := c.registry.Locate(ctx, name)
+	released, nameErr := imageref.ParseAny(name)
+	if nameErr == nil {
+		im.Name = released.String()
+	}
+	if ref != released && ref.Path != "" {
+		im.Rewritten = ref.String()
+	}
 	if err != nil {
 		im.Err = err
 		return im
 	}
-	released, _ := imageref.Parse(name)
-	if im.Name = released.String(); released != ref {
-		im.Rewritten = ref.String()
+	if ref.OnDisk() {
+		_ = c.read(ctx, im, ref, want)
+		return im
 	}
+
 	source, loggedIn := c.transport.Login(ctx, ref.Registry, ref.Path)
-	if loggedIn {
-		im.Credentials = source
-	} else {
-		im.CredentialsProblem = source
-	}
-
-	var side sync.WaitGroup
-	var strangerErr error
-	if loggedIn {
-		side.Go(func() { _, strangerErr = c.registry.ResolveAsStranger(ctx, ref) })
-	}
-	if ref.Tag != "" && ref.Digest != "" {
-		side.Go(func() { im.TagDigest, im.TagErr = c.registry.Resolve(ctx, ref.WithTag(ref.Tag)) })
-	}
-	r := &reader{client: c, ref: ref, want: want}
-	var data []byte
-	im.Digest, data, im.Err = c.registry.Manifest(ctx, ref)
 	if !loggedIn {
-		strangerErr = im.Err
+		im.CredentialsProblem = source
+		im.setVisibility(c.read(ctx, im, ref, want))
+		return im
 	}
-	if im.Err == nil {
-		im.Err = r.root(ctx, im, data)
-	}
-	side.Wait()
-
-	switch {
-	case strangerErr == nil:
-		im.Visibility = report.Public
-	// Some registries tell a stranger that a private image is absent.
-	case errors.Is(strangerErr, fs.ErrPermission), errors.Is(strangerErr, fs.ErrNotExist) && im.Digest != "" && im.Err == nil:
-		im.Visibility = report.Private
-	default:
-		im.VisibilityErr = strangerErr
-	}
+	im.Credentials = source
+	var stranger sync.WaitGroup
+	var strangerErr error
+	stranger.Go(func() { _, strangerErr = c.registry.Stranger(ref).Resolve(ctx, ref.Version()) })
+	_ = c.read(ctx, im, ref, want)
+	stranger.Wait()
+	im.setVisibility(strangerErr)
 	return im
 }
 
-// reader reads the manifests of one image.
-type reader struct {
-	client *Client
-	ref    imageref.Ref
-	want   func(report.Platform) bool
-
-	mu      sync.Mutex
-	entries int
-	refused error // a limit that was passed
-}
-
-func (r *reader) root(ctx context.Context, im *Image, data []byte) error {
-	m, err := parseManifest(data)
+// read fills in the content of im. It returns the error of the request for the
+// root manifest alone, which im.Err then holds too.
+func (c *Client) read(ctx context.Context, im *Image, ref imageref.Ref, want func(report.Platform) bool) error {
+	repo := c.registry.Repository(ref)
+	var side sync.WaitGroup
+	defer side.Wait()
+	if ref.Tag != "" && ref.Digest != "" {
+		side.Go(func() {
+			d, err := repo.Resolve(ctx, ref.Tag)
+			im.TagDigest, im.TagErr = d.String(), err
+		})
+	}
+	d, data, err := repo.Manifest(ctx, ref.Version())
+	im.Digest, im.Err = d.String(), err
 	if err != nil {
 		return err
 	}
-	im.MediaType, im.Annotations, im.Index = m.MediaType, m.Annotations, m.isIndex()
-	if im.Index {
-		im.Entries = r.index(ctx, m, nil, 1)
-		return r.refused
+	root, err := oci.ParseManifest(d, data)
+	var loaded *oci.Image
+	if err == nil {
+		loaded, err = oci.Open(ctx, repo, ref, root, oci.LoadOptions{Want: want})
 	}
-	e := Entry{Digest: im.Digest}
-	if r.image(ctx, &e, m); e.Config != nil && !e.Data {
-		e.Platform, e.OSVersion = e.Config.Platform, e.Config.OSVersion
+	if im.Err = err; err != nil {
+		return nil
 	}
-	im.Entries = []Entry{e}
+	im.MediaType, im.Annotations, im.Index = root.MediaType, root.Annotations, root.IsIndex()
+	for _, e := range loaded.Entries {
+		im.Entries = append(im.Entries, viewEntry(loaded, e))
+	}
 	return nil
 }
 
-// index reads the entries of m, whose own entry, if it is nested, is parent.
-func (r *reader) index(ctx context.Context, m *manifest, parent *Entry, depth int) []Entry {
-	if !r.admit(len(m.Manifests), depth) {
-		return nil
-	}
-	groups := make([][]Entry, len(m.Manifests))
-	var wg sync.WaitGroup
-	for i, d := range m.Manifests {
-		e := entryOf(d)
-		if parent != nil {
-			e.Nested, e.Platform = true, cmp.Or(e.Platform, parent.Platform)
-		}
-		groups[i] = []Entry{e}
-		if !e.Data && (e.Platform == "" || r.want == nil || r.want(e.Platform)) {
-			wg.Go(func() { groups[i] = r.child(ctx, e, depth) })
-		}
-	}
-	wg.Wait()
-	return slices.Concat(groups...)
-}
-
-func (r *reader) admit(entries, depth int) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.entries += entries; r.entries > maxEntries {
-		r.refused = fmt.Errorf("the index is over the limit of %d entries", maxEntries)
-	} else if depth > maxIndexDepth {
-		r.refused = fmt.Errorf("its indexes are nested deeper than the limit of %d", maxIndexDepth)
-	}
-	return r.refused == nil
-}
-
-func (r *reader) child(ctx context.Context, e Entry, depth int) []Entry {
-	_, data, err := r.client.registry.Manifest(ctx, r.ref.WithDigest(e.Digest))
-	var m *manifest
-	if err == nil {
-		m, err = parseManifest(data)
-	}
+// setVisibility goes by the answer that a stranger got.
+func (im *Image) setVisibility(answer error) {
+	// Some registries tell a stranger that a private image is absent.
+	hidden := errors.Is(answer, fs.ErrNotExist) && im.Err == nil
 	switch {
-	case err != nil:
-		e.Err = err
-	case m.isIndex():
-		return r.index(ctx, m, &e, depth+1)
+	case answer == nil:
+		im.Visibility = report.Public
+	case hidden || errors.Is(answer, fs.ErrPermission):
+		im.Visibility = report.Private
 	default:
-		r.image(ctx, &e, m)
+		im.VisibilityErr = answer
 	}
-	return []Entry{e}
 }
 
-// image fills in e from its manifest and config.
-func (r *reader) image(ctx context.Context, e *Entry, m *manifest) {
-	e.MediaType, e.Layers = m.MediaType, m.layers()
-	switch {
-	case m.SchemaVersion == 1:
-		e.Config = &Config{Platform: platform.New("linux", m.Architecture, "")}
-	case !m.runnable():
-		e.Data, e.Attestation = true, m.ArtifactType == attestationType
-	default:
-		data, err := r.client.registry.Blob(ctx, r.ref.WithDigest(string(m.Config.Digest)), transport.MaxDocument)
-		if err != nil {
-			e.Err = fmt.Errorf("its config: %w", err)
-			return
-		}
-		e.Config, e.Err = parseConfig(data)
-		// An entry that promises a platform is held to it, whatever is behind it.
-		if e.Err == nil && e.Config.Platform == platform.Unknown && e.Platform == "" {
-			e.Data, e.Attestation = true, true
+func viewEntry(im *oci.Image, e oci.Entry) Entry {
+	view := Entry{
+		Digest: e.Digest.String(), MediaType: e.MediaType, Annotations: e.Annotations, Nested: e.Nested, Err: e.Err,
+		Data: e.Kind != oci.KindImage, Attestation: e.Kind == oci.KindAttestation,
+	}
+	// An artifact keeps the platform under which a runtime would pull it.
+	if !view.Data || (e.Kind == oci.KindArtifact && e.Manifest != nil) {
+		view.Platform = im.Listed(e)
+	}
+	if view.Platform != "" {
+		view.OSVersion = e.Claim().OSVersion()
+	}
+	if e.Manifest != nil {
+		view.Layers = make([]Layer, len(e.Manifest.Layers))
+		for i, l := range e.Manifest.Layers {
+			view.Layers[i] = Layer{Digest: l.Digest.String(), MediaType: l.MediaType, Size: l.Size, Foreign: oci.Foreign(l)}
 		}
 	}
+	if c := e.Config; c != nil {
+		p := c.Process
+		view.Config = &Config{
+			Platform: e.Actual(), Variant: c.Variant, OSVersion: c.OSVersion, Created: c.Created.Time,
+			Labels: p.Labels, Entrypoint: p.Entrypoint, Cmd: p.Cmd, Env: p.Env, WorkingDir: p.WorkingDir, User: p.User,
+		}
+	}
+	return view
 }

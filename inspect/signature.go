@@ -34,11 +34,11 @@ type Signature struct {
 // in the .sig tag and among the referrers. Sigstore is contacted only if there
 // is a signature that needs a trusted root, and the signer has none of its own.
 func (c *Client) Signature(ctx context.Context, image *Image, signer *Signer) Signature {
-	ref, err := c.locate(image.Name)
+	ref, err := c.registry.Locate(ctx, image.Name)
 	if err != nil {
 		return Signature{Err: err}
 	}
-	result, err := signer.verifier.Verify(ctx, c.Transport(), &c.sigstore, ref.WithDigest(image.Digest))
+	result, err := signer.verifier.Verify(ctx, c.registry.Repository, &c.sigstore, ref.WithDigest(image.Digest))
 	if err != nil {
 		return Signature{Err: err}
 	}

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/archcheck/archcheck/internal/registry"
 	"github.com/archcheck/archcheck/internal/store"
 )
 
@@ -98,7 +99,7 @@ func (p *Publisher) stage(ctx context.Context, c *Change) error {
 		if err := p.store.Ensure(ctx, w.next(), w.image); err != nil {
 			return err
 		}
-		if err := p.signer.Sign(ctx, p.store.Transport(), w.next()); err != nil {
+		if err := p.signer.Sign(ctx, registry.Of(p.client).Writer(w.dest), w.next()); err != nil {
 			return fmt.Errorf("signing failed, so %s has not moved: %w", c.Tag, store.WriteError(w.next(), err))
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/archcheck/archcheck/internal/index"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/registry"
 	"github.com/archcheck/archcheck/internal/signature"
 	"github.com/archcheck/archcheck/internal/store"
 )
@@ -81,7 +82,7 @@ func (p *Publisher) change(ctx context.Context, dest imageref.Ref, r recipe) (Ch
 		Backups: []string{}, Notes: append(append([]string{}, w.notes...), w.cargo.Notes...), work: w,
 	}
 	if p.signer != nil {
-		signed, err := p.signer.Signed(ctx, p.store.Transport(), w.next())
+		signed, err := p.signer.Signed(ctx, registry.Of(p.client).Repository(dest), w.image.Root.Digest)
 		if err != nil {
 			return Change{}, fmt.Errorf("cannot read the signatures of %s: %w", w.next(), err)
 		}
@@ -160,7 +161,7 @@ func (p *Publisher) guardSignature(ctx context.Context, c *Change) error {
 		return nil
 	}
 	signed := func(ref imageref.Ref) (bool, error) {
-		ok, err := signature.Signed(ctx, p.store.Transport(), ref)
+		ok, err := signature.Signed(ctx, registry.Of(p.client).Repository, ref)
 		if err != nil {
 			return false, fmt.Errorf("cannot tell whether %s is signed: %w", ref, err)
 		}

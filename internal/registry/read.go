@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/archcheck/archcheck/internal/oci"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/registry/transport"
 )
@@ -156,7 +157,7 @@ func (r *repository) ReadBlob(ctx context.Context, d digest.Digest, limit int64)
 			return nil, err
 		}
 		defer func() { _ = body.Close() }()
-		return ReadAll(body, limit, "the blob "+d.String())
+		return oci.ReadAll(body, limit, "the blob "+d.String())
 	}
 	return r.byDigest(ctx, d.String(), get, func() error { return r.statBlob(ctx, d) })
 }

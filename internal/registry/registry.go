@@ -6,8 +6,6 @@ package registry
 
 import (
 	"context"
-	"fmt"
-	"io"
 	"net/http"
 	"sync"
 
@@ -25,6 +23,13 @@ import (
 
 // Client opens the repositories of any registry. It is safe for concurrent use.
 type Client struct {
+	// rewrites maps prefixes of full names to those that [Client.Locate] gives instead.
+	rewrites map[string]string
+	// rewritten holds the prefixes that have matched.
+	rewritten sync.Map
+	// disks holds the layouts and archives, by path.
+	disks *sync.Map
+
 	user, stranger, writer *identity
 	cache                  *cache.Dir
 	// fresh says that content is never taken from another repository's answer.
@@ -46,8 +51,8 @@ type identity struct {
 // New returns a client. dir may be nil.
 func New(t *transport.Transport, dir *cache.Dir) (*Client, error) {
 	c := &Client{
-		cache: dir,
-		user:  &identity{transport: t.User()}, stranger: &identity{transport: t.Stranger()}, writer: &identity{transport: writing{t.User()}},
+		cache: dir, disks: new(sync.Map),
+		user: &identity{transport: t.User()}, stranger: &identity{transport: t.Stranger()}, writer: &identity{transport: writing{t.User()}},
 	}
 	for _, who := range []*identity{c.user, c.stranger, c.writer} {
 		option, err := Over(who.transport)
@@ -65,12 +70,17 @@ func New(t *transport.Transport, dir *cache.Dir) (*Client, error) {
 // Fresh returns a client on the same transport that has read nothing yet, uses no
 // cache, and asks each repository for its content by GET.
 func (c *Client) Fresh() *Client {
-	return &Client{user: c.user, stranger: c.stranger, writer: c.writer, fresh: true}
+	return &Client{user: c.user, stranger: c.stranger, writer: c.writer, disks: c.disks, fresh: true}
 }
 
 // Repository opens the repository of ref for reading, with the user's credentials
-// where there are any. It never asks for the right to push.
-func (c *Client) Repository(ref imageref.Ref) oci.Repository { return c.open(ref, c.user) }
+// where there are any. It never asks for the right to push. ref may be on disk.
+func (c *Client) Repository(ref imageref.Ref) oci.Repository {
+	if ref.OnDisk() {
+		return c.onDisk(ref)
+	}
+	return c.open(ref, c.user)
+}
 
 // Stranger opens the repository of ref with no credentials. Only its Resolve is
 // sure to ask the registry, since content is shared with the user's reads.
@@ -102,13 +112,4 @@ func Over(t http.RoundTripper) (remote.Option, error) {
 	}
 	wrapper, err := ggcr.NewWithContext(context.Background(), unused, authn.Anonymous, t, nil)
 	return remote.WithTransport(wrapper), err
-}
-
-// ReadAll reads r to its end, unless what it holds is over limit bytes.
-func ReadAll(r io.Reader, limit int64, what string) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, limit+1))
-	if err == nil && int64(len(data)) > limit {
-		return nil, oci.Mark(fmt.Errorf("%s is over the limit of %d MiB", what, limit>>20), oci.ErrUnusable)
-	}
-	return data, err
 }

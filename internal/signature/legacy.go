@@ -17,6 +17,8 @@ import (
 	"github.com/sigstore/sigstore-go/pkg/root"
 	"github.com/sigstore/sigstore/pkg/cryptoutils"
 	"github.com/sigstore/sigstore/pkg/signature/payload"
+
+	"github.com/archcheck/archcheck/internal/oci"
 )
 
 // legacy is a layer under the .sig tag: a payload, with the rest in annotations.
@@ -28,7 +30,7 @@ type legacy struct {
 }
 
 func legacyTag(image digest.Digest) string {
-	return strings.Replace(image.String(), ":", "-", 1) + ".sig"
+	return oci.ReferrersTag(image) + ".sig"
 }
 
 func parseLegacy(annotations map[string]string, data []byte) (*legacy, error) {

@@ -2,14 +2,13 @@ package signature
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/specs-go"
@@ -20,8 +19,8 @@ import (
 	sigstore "github.com/sigstore/sigstore/pkg/signature"
 	"github.com/sigstore/sigstore/pkg/signature/dsse"
 	"github.com/sigstore/sigstore/pkg/signature/payload"
-	"oras.land/oras-go/v2"
 
+	"github.com/archcheck/archcheck/internal/oci"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 )
 
@@ -40,11 +39,8 @@ type Signer struct {
 // the image has any bundle. It contacts only the registry, so the signature is
 // in no transparency log. It keeps what is already attached, and writes nothing
 // if this key has signed the image before.
-func (s *Signer) Sign(ctx context.Context, transport http.RoundTripper, image imageref.Ref) error {
-	store, err := openStore(transport, image)
-	if err != nil {
-		return err
-	}
+func (s *Signer) Sign(ctx context.Context, w oci.Writer, image imageref.Ref) error {
+	store := store{w, digest.Digest(image.Digest)}
 	for attempt := 0; ; attempt++ {
 		found, err := store.all(ctx)
 		if err != nil {
@@ -52,14 +48,14 @@ func (s *Signer) Sign(ctx context.Context, transport http.RoundTripper, image im
 		}
 		inTag, inBundle := s.forms(ctx, found, store.image)
 		// No one can write over an entry of the referrers API, but its listing may lag.
-		inBundle = inBundle || attempt > 0 && store.hasAPI.Load()
+		inBundle = inBundle || (attempt > 0 && w.HasReferrersAPI())
 		switch {
 		case inTag && inBundle, attempt == 0 && suffices(found, inTag, inBundle):
 			return nil
 		case attempt == signAttempts:
 			return errors.New("the registry took the signature but does not list it")
 		}
-		if err := s.write(ctx, store, image, !inTag, !inBundle); err != nil {
+		if err := s.write(ctx, w, image, !inTag, !inBundle); err != nil {
 			return err
 		}
 	}
@@ -67,19 +63,15 @@ func (s *Signer) Sign(ctx context.Context, transport http.RoundTripper, image im
 
 // Signed reports whether Sign would find nothing to write. The image need not be
 // in the registry.
-func (s *Signer) Signed(ctx context.Context, transport http.RoundTripper, image imageref.Ref) (bool, error) {
-	store, err := openStore(transport, image)
-	if err != nil {
-		return false, err
-	}
-	found, err := store.all(ctx)
-	inTag, inBundle := s.forms(ctx, found, store.image)
+func (s *Signer) Signed(ctx context.Context, repo oci.Repository, image digest.Digest) (bool, error) {
+	found, err := store{repo, image}.all(ctx)
+	inTag, inBundle := s.forms(ctx, found, image)
 	return suffices(found, inTag, inBundle), err
 }
 
 // suffices reports whether cosign 3 would see a signature in these forms.
 func suffices(found attached, inTag, inBundle bool) bool {
-	return inBundle || inTag && found.bundles == 0
+	return inBundle || (inTag && found.bundles == 0)
 }
 
 // forms reports in which forms the key has signed the image.
@@ -94,18 +86,18 @@ func (s *Signer) forms(ctx context.Context, found attached, image digest.Digest)
 	return inTag, inBundle
 }
 
-func (s *Signer) write(ctx context.Context, store *store, image imageref.Ref, tag, bundle bool) error {
-	subject, err := store.repo.Resolve(ctx, image.Digest)
+func (s *Signer) write(ctx context.Context, w oci.Writer, image imageref.Ref, tag, bundle bool) error {
+	subject, err := oci.ReadManifest(ctx, w, image.Digest)
 	if err == nil && tag {
-		err = s.addToTag(ctx, store, image)
+		err = s.addToTag(ctx, w, image)
 	}
 	if err == nil && bundle {
-		err = s.attachBundle(ctx, store, subject)
+		err = s.attachBundle(ctx, w, subject.Descriptor())
 	}
 	return err
 }
 
-func (s *Signer) addToTag(ctx context.Context, store *store, image imageref.Ref) error {
+func (s *Signer) addToTag(ctx context.Context, w oci.Writer, image imageref.Ref) error {
 	data, err := json.Marshal(payload.SimpleContainerImage{Critical: payload.Critical{
 		Identity: payload.Identity{DockerReference: image.Repository()},
 		Image:    payload.Image{DockerManifestDigest: image.Digest},
@@ -118,42 +110,15 @@ func (s *Signer) addToTag(ctx context.Context, store *store, image imageref.Ref)
 	if err != nil {
 		return err
 	}
-	layer, err := oras.PushBytes(ctx, store.repo, types.SimpleSigningMediaType, data)
+	layer, err := oci.PushBlob(ctx, w, types.SimpleSigningMediaType, data)
 	if err != nil {
 		return err
 	}
 	layer.Annotations = map[string]string{static.SignatureAnnotationKey: base64.StdEncoding.EncodeToString(signed)}
-
-	tag := legacyTag(store.image)
-	manifest, err := store.manifest(ctx, tag)
-	switch {
-	case err != nil:
-		return err
-	case manifest == nil:
-		manifest = &v1.Manifest{Versioned: specs.Versioned{SchemaVersion: 2}}
-	case manifest.Config.Digest == "":
-		return fmt.Errorf("the tag %s holds something other than signatures, which signing would replace", tag)
-	}
-	manifest.Layers = append(manifest.Layers, layer)
-	config := v1.Image{RootFS: v1.RootFS{Type: "layers"}}
-	for _, layer := range manifest.Layers {
-		config.RootFS.DiffIDs = append(config.RootFS.DiffIDs, layer.Digest)
-	}
-	if data, err = json.Marshal(config); err != nil {
-		return err
-	}
-	if manifest.Config, err = oras.PushBytes(ctx, store.repo, cmp.Or(manifest.Config.MediaType, v1.MediaTypeImageConfig), data); err != nil {
-		return err
-	}
-	manifest.MediaType = cmp.Or(manifest.MediaType, v1.MediaTypeImageManifest)
-	if data, err = json.Marshal(manifest); err != nil {
-		return err
-	}
-	_, err = oras.TagBytes(ctx, store.repo, manifest.MediaType, data, tag)
-	return err
+	return oci.AppendLayers(ctx, w, legacyTag(digest.Digest(image.Digest)), []v1.Descriptor{layer})
 }
 
-func (s *Signer) attachBundle(ctx context.Context, store *store, subject v1.Descriptor) error {
+func (s *Signer) attachBundle(ctx context.Context, w oci.Writer, subject v1.Descriptor) error {
 	statement := fmt.Appendf(nil, `{"_type":"https://in-toto.io/Statement/v1","subject":[{"digest":{%q:%q}}],"predicateType":%q,"predicate":{}}`,
 		subject.Digest.Algorithm(), subject.Digest.Encoded(), types.CosignSignPredicateType)
 	envelope, err := dsse.WrapSigner(s.key, types.IntotoPayloadType).SignMessage(bytes.NewReader(statement))
@@ -164,17 +129,25 @@ func (s *Signer) attachBundle(ctx context.Context, store *store, subject v1.Desc
 	if err != nil {
 		return err
 	}
-	layer, err := oras.PushBytes(ctx, store.repo, bundleType, data)
+	layer, err := oci.PushBlob(ctx, w, bundleType, data)
 	if err != nil {
 		return err
 	}
-	_, err = oras.PackManifest(ctx, store.repo, oras.PackManifestVersion1_1, bundleType, oras.PackManifestOptions{
-		Subject: &subject,
-		Layers:  []v1.Descriptor{layer},
-		ManifestAnnotations: map[string]string{
+	config, err := oci.PushBlob(ctx, w, v1.MediaTypeEmptyJSON, v1.DescriptorEmptyJSON.Data)
+	if err != nil {
+		return err
+	}
+	manifest, err := oci.NewManifest(v1.Manifest{
+		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: v1.MediaTypeImageManifest, ArtifactType: bundleType,
+		Config: config, Layers: []v1.Descriptor{layer}, Subject: &subject,
+		Annotations: map[string]string{
+			v1.AnnotationCreated:          time.Now().UTC().Format(time.RFC3339),
 			"dev.sigstore.bundle.content": "dsse-envelope",
 			predicateAnnotation:           types.CosignSignPredicateType,
 		},
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	return w.PutManifest(ctx, manifest.Digest.String(), manifest)
 }

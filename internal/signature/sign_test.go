@@ -26,7 +26,7 @@ import (
 func (l *lab) sign(image imageref.Ref) (wrote bool, err error) {
 	l.reg.ClearLog()
 	signer := must(LoadSigner(l.file(l.key.PrivatePEM("secret")), []byte("secret")))
-	err = signer.Sign(l.t.Context(), l.transport.User(), image)
+	err = signer.Sign(l.t.Context(), l.client().Writer(image), image)
 	return slices.ContainsFunc(l.reg.Requests(), testregistry.Request.Writes), err
 }
 

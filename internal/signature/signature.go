@@ -2,15 +2,14 @@
 // their forms: the sha256-….sig tag of cosign 2, and the Sigstore bundle that
 // cosign 3 attaches as a referrer.
 //
-// Cosign's library does the cryptography, and is given only bytes. Fetching is
-// done here, because the library's own takes a failed request for an absent
-// signature and an attestation for a signature.
+// Cosign's library does the cryptography, and is given only bytes. They come from
+// an [oci.Repository], because the library's own fetching takes a failed request
+// for an absent signature and an attestation for a signature.
 package signature
 
 import (
 	"context"
 	"errors"
-	"net/http"
 
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
@@ -56,8 +55,8 @@ func (a *attached) add(more attached) {
 
 // Signed reports whether the image, named by its digest, has a signature by
 // anyone. One that cannot be read counts, Notation's too, and an attestation does not.
-func Signed(ctx context.Context, transport http.RoundTripper, image imageref.Ref) (bool, error) {
-	found, err := find(ctx, transport, image)
+func Signed(ctx context.Context, open Opener, image imageref.Ref) (bool, error) {
+	found, err := find(ctx, open, image)
 	if len(found.signatures)+len(found.damaged) > 0 {
 		return true, nil
 	}

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/registry"
 	"github.com/archcheck/archcheck/internal/registry/transport"
 	testregistry "github.com/archcheck/archcheck/internal/testing/registry"
 	testsigstore "github.com/archcheck/archcheck/internal/testing/sigstore"
@@ -59,6 +60,9 @@ func newLab(t *testing.T, options testregistry.Options) *lab {
 	return l
 }
 
+// client returns one that remembers nothing, as at the start of a run.
+func (l *lab) client() *registry.Client { return must(registry.New(l.transport, nil)) }
+
 func must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)
@@ -86,7 +90,7 @@ func (l *lab) image(signings ...signing) imageref.Ref {
 }
 
 func (l *lab) verify(want policy.Signature, image imageref.Ref) (Result, error) {
-	return must(NewVerifier(want)).Verify(l.t.Context(), l.transport.User(), &Sigstore{Transport: l.transport.Web()}, image)
+	return must(NewVerifier(want)).Verify(l.t.Context(), l.client().Repository, &Sigstore{Transport: l.transport.Web()}, image)
 }
 
 func (l *lab) expect(name string, status Status, want policy.Signature, image imageref.Ref) {
@@ -97,7 +101,7 @@ func (l *lab) expect(name string, status Status, want policy.Signature, image im
 }
 
 func (l *lab) signed(image imageref.Ref) bool {
-	return must(Signed(l.t.Context(), l.transport.User(), image))
+	return must(Signed(l.t.Context(), l.client().Repository, image))
 }
 
 // everyForm runs a test for the .sig tag, and for bundles under the fallback tag
@@ -222,7 +226,7 @@ func TestRegistryFaultsAreNoVerdict(t *testing.T) {
 				if got, err := l.verify(l.byKey, image); err == nil || errors.Is(err, ErrSigstore) {
 					l.t.Errorf("%d on %s: got %+v, %v", status, request, got, err)
 				}
-				if _, err := Signed(l.t.Context(), l.transport.User(), image); err == nil {
+				if _, err := Signed(l.t.Context(), l.client().Repository, image); err == nil {
 					l.t.Errorf("%d on %s: Signed gave a verdict", status, request)
 				}
 			}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"regexp"
 	"strings"
 
@@ -13,11 +12,9 @@ import (
 	"github.com/sigstore/cosign/v2/pkg/cosign"
 	"github.com/sigstore/sigstore-go/pkg/root"
 	sigstore "github.com/sigstore/sigstore/pkg/signature"
-	"oras.land/oras-go/v2/registry/remote/errcode"
 
 	"github.com/archcheck/archcheck/internal/document"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
-	"github.com/archcheck/archcheck/internal/registry"
 	"github.com/archcheck/archcheck/policy"
 )
 
@@ -92,8 +89,8 @@ func NewVerifier(want policy.Signature) (*Verifier, error) {
 // Verify checks the signatures of an image, named by its digest. An error means
 // that the registry or Sigstore kept it from finding out; it says nothing about
 // the image.
-func (v *Verifier) Verify(ctx context.Context, transport http.RoundTripper, public *Sigstore, image imageref.Ref) (Result, error) {
-	found, unread := find(ctx, transport, image)
+func (v *Verifier) Verify(ctx context.Context, open Opener, public *Sigstore, image imageref.Ref) (Result, error) {
+	found, readErr := find(ctx, open, image)
 	var best Result
 	switch {
 	case len(found.damaged) > 0:
@@ -107,15 +104,12 @@ func (v *Verifier) Verify(ctx context.Context, transport http.RoundTripper, publ
 		if result.Status == Verified {
 			return result, nil
 		}
-		if outage = cmp.Or(outage, err); result.Status > best.Status {
+		outage = cmp.Or(outage, err)
+		if result.Status > best.Status {
 			best = result
 		}
 	}
-	// The body of an answer is not quoted, since it may echo a credential.
-	if answer, ok := errors.AsType[*errcode.ErrorResponse](unread); ok {
-		unread = registry.StatusError(answer.URL.Host, answer.StatusCode)
-	}
-	return best, cmp.Or(unread, outage)
+	return best, cmp.Or(readErr, outage)
 }
 
 // Explain says what is wrong with an image that is not Verified.
@@ -149,9 +143,11 @@ func (v *Verifier) judge(ctx context.Context, public *Sigstore, sig signature, i
 	options := cosign.CheckOpts{IgnoreTlog: v.want.SkipTlog, Offline: true, TrustedMaterial: v.root}
 	if v.keys != nil {
 		// Sigstore has no say on whose signature it is, so that is settled first.
-		if options.SigVerifier = signingKey(ctx, sig, image, v.keys); options.SigVerifier == nil {
+		options.SigVerifier = signingKey(ctx, sig, image, v.keys)
+		if options.SigVerifier == nil {
 			return misdirected(said, image), nil
-		} else if v.want.SkipTlog {
+		}
+		if v.want.SkipTlog {
 			return Result{Status: Verified}, nil
 		}
 	} else {
