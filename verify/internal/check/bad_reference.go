@@ -1,0 +1,56 @@
+package check
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/archcheck/archcheck/report"
+)
+
+func badReference(s *subject) []finding {
+	if s.scaffold() != "" && s.enforces(report.Placeholder) {
+		return nil
+	}
+	uses := s.usesWhere(func(u *use) bool { return u.Err != nil && (u.Retyped == nil || !s.enforces(report.NumericTag)) })
+	if len(uses) == 0 {
+		return nil
+	}
+	cause, remedy := whyBad(s.name, uses[0].Err)
+	message := fmt.Sprintf("%q is not an image reference: %s", s.name, cause)
+	if s.name == "" {
+		message = "the container names no image"
+	}
+	return []finding{s.finding(report.BadReference, "", uses, message, remedy)}
+}
+
+var unsetValue = regexp.MustCompile(`<no value>|<nil>|%!\w\(`)
+
+// whyBad names the usual mistakes, which the parser calls an invalid format.
+func whyBad(text string, err error) (cause, remedy string) {
+	_, sum, pinned := strings.Cut(text, "@")
+	hex, isSHA256 := strings.CutPrefix(sum, "sha256:")
+	switch {
+	case text == "":
+		return "it is empty", "Set the container's image, or the value that it is built from."
+	case unsetValue.MatchString(text):
+		return "a template put in a value that is unset or of the wrong type", "Give that value a default in values.yaml, as a quoted string, or pass it with --set."
+	case strings.Contains(text, "$") || strings.Contains(text, "{{"):
+		return "a variable in it was never substituted", "Substitute the variable before the release, and verify the result."
+	case strings.Contains(text, "://"):
+		return "it has a URL scheme", "Leave the scheme out: REGISTRY/REPOSITORY:TAG."
+	case strings.ContainsAny(text, " \t\r\n"):
+		return "it holds white space", "Remove the spaces and line breaks."
+	case strings.HasSuffix(text, ":") && !pinned || strings.Contains(text, ":@"):
+		return "its tag is empty", "Set the tag, or the value that it is built from (in a chart, often appVersion)."
+	case pinned && isSHA256 && len(hex) != 64:
+		return fmt.Sprintf("its digest has %d characters, not 64", len(hex)), "Copy the digest again: `archcheck inspect IMAGE:TAG` shows it."
+	case pinned && !isSHA256:
+		return "its digest does not start with sha256:", "Write the digest as @sha256: and 64 hexadecimal digits."
+	case strings.HasPrefix(text, "/") || strings.HasPrefix(text, ":") || strings.Contains(text, "//") || strings.Contains(text, "/:"):
+		return "a part of its name is empty", "Set the registry or repository value that it is built from."
+	case strings.Contains(text, "+"):
+		return "a tag cannot hold a +", "Use the tag as it was published; builders replace + with _ or -."
+	}
+	return err.Error(), "Write it as REGISTRY/REPOSITORY:TAG or REGISTRY/REPOSITORY@sha256:DIGEST, with the repository in lower case."
+}

@@ -1,0 +1,49 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/report"
+)
+
+func binaryMismatch(s *subject) []finding {
+	findings := startFindings{subject: s, check: report.BinaryMismatch}
+	// A fault of what is started accounts for the other programs with the same one.
+	type cause struct{ platform, builtFor report.Platform }
+	reported := map[cause]bool{}
+	starts := s.starts()
+	for _, st := range starts {
+		for _, o := range st.Obstacles {
+			if o.Check == report.BinaryMismatch {
+				findings.add(st, o.Message, o.Remedy, !o.Doubtful)
+				reported[cause{st.platform, o.BuiltFor}] = true
+			}
+		}
+	}
+	for _, st := range starts {
+		strays := slices.DeleteFunc(slices.Clone(st.Strays), func(f inspect.File) bool { return reported[cause{st.platform, f.BuiltFor}] })
+		if len(strays) > 0 {
+			findings.add(st, strayMessage(strays, st.platform), fmt.Sprintf("If the container may run one, build or download it for %s: "+
+				"a Dockerfile has the architecture in TARGETARCH. Otherwise remove it, or move it off PATH.", st.platform), false)
+		}
+	}
+	return findings.list()
+}
+
+func strayMessage(strays []inspect.File, p report.Platform) string {
+	if len(strays) == 1 {
+		return fmt.Sprintf("%s is on PATH and is built for %s, not %s", strays[0].Name, strays[0].BuiltFor, p)
+	}
+	const shown = 8
+	var names []string
+	for _, f := range strays[:min(len(strays), shown)] {
+		names = append(names, fmt.Sprintf("%s (%s)", f.Name, f.BuiltFor))
+	}
+	if len(strays) > shown {
+		names = append(names, "and more, which `archcheck inspect --deep` lists")
+	}
+	return fmt.Sprintf("%d programs on PATH are not built for %s: %s", len(strays), p, strings.Join(names, ", "))
+}

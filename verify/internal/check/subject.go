@@ -1,0 +1,201 @@
+package check
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/archcheck/archcheck/discover"
+	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/oci/platform"
+	"github.com/archcheck/archcheck/policy"
+	"github.com/archcheck/archcheck/report"
+)
+
+// subject is one distinct image: what is required of it, and what is known.
+type subject struct {
+	run  *run
+	name string
+	ref  imageref.Ref // zero if the name does not parse
+	uses []*use
+
+	rules      policy.Requirements
+	visibility report.Visibility
+	// required is every platform that some use holds it to.
+	required []report.Platform
+
+	// image is nil if the registry was not asked.
+	image    *inspect.Image
+	bundle   bool
+	contents *discover.Result
+	opened   []*opened
+	hints    hints
+	skipped  []report.Skip
+
+	// signature is nil unless the policy requires one.
+	signature *inspect.Signature
+}
+
+// use is one reference to a subject.
+type use struct {
+	discover.Reference
+	// promised are the platforms required of it, wherever its pod may land.
+	promised []report.Platform
+	basis    report.Basis
+	// held are those of them that it must run on.
+	held []report.Platform
+	// system is the OS that its workload is for, if none of promised has it.
+	system string
+}
+
+// weak reports whether the use is too uncertain, or too old, to fail a release.
+func (u *use) weak() bool {
+	return u.Superseded || u.Origin.Via == report.Guess || u.Origin.Via == report.Example
+}
+
+// byImage groups references by name, in the order of their first mention.
+func byImage(refs []discover.Reference) [][]discover.Reference {
+	var groups [][]discover.Reference
+	index := map[string]int{}
+	for _, ref := range refs {
+		i, ok := index[ref.Image]
+		if !ok {
+			i, index[ref.Image] = len(groups), len(groups)
+			groups = append(groups, nil)
+		}
+		groups[i] = append(groups[i], ref)
+	}
+	return groups
+}
+
+// newSubject returns the subject of references to one image, not yet placed.
+func (r *run) newSubject(group []discover.Reference) *subject {
+	s := &subject{run: r, name: group[0].Image}
+	if !slices.ContainsFunc(group, func(ref discover.Reference) bool { return ref.Err != nil }) {
+		s.ref, _ = imageref.Parse(s.name)
+	}
+	s.rules = r.Policy.For(s.name, r.now)
+	s.visibility = cmp.Or(s.rules.Visibility, r.Visibility, r.Policy.Visibility, report.Public)
+	for _, ref := range group {
+		u := &use{Reference: ref}
+		if u.promised, u.basis = r.promise(ref); len(s.rules.Platforms) > 0 {
+			u.promised, u.basis = s.rules.Platforms, report.ByRule
+		}
+		s.uses = append(s.uses, u)
+	}
+	return s
+}
+
+func (r *run) subjects(refs []discover.Reference) []*subject {
+	var subjects []*subject
+	for _, group := range byImage(refs) {
+		subjects = append(subjects, r.newSubject(group))
+	}
+	r.place(subjects)
+	for _, s := range subjects {
+		for _, u := range s.uses {
+			s.required = append(s.required, u.held...)
+		}
+		s.required = platform.Set(s.required)
+	}
+	return subjects
+}
+
+// usesWhere returns the uses for which keep is true.
+func (s *subject) usesWhere(keep func(*use) bool) []*use {
+	return slices.DeleteFunc(slices.Clone(s.uses), func(u *use) bool { return !keep(u) })
+}
+
+// usesOn returns the uses that an entry for platform p would serve.
+func (s *subject) usesOn(p report.Platform) []*use {
+	return s.usesWhere(func(u *use) bool {
+		return p == "" || slices.ContainsFunc(u.held, func(held report.Platform) bool { return platform.Serves(p, held) })
+	})
+}
+
+// wants reports whether an entry for platform p needs to be read.
+func (s *subject) wants(p report.Platform) bool {
+	return slices.ContainsFunc(s.required, func(want report.Platform) bool { return platform.Serves(p, want) })
+}
+
+// readable reports whether the registry gave the image's manifest.
+func (s *subject) readable() bool { return s.image != nil && s.image.Err == nil }
+
+// data reports whether the image never runs, and so needs no platform. Another
+// kind of artifact is excused only if no container is to run it, and an
+// attestation never: it is named in mistake for its image.
+func (s *subject) data() bool {
+	if s.bundle || slices.ContainsFunc(s.uses, func(u *use) bool { return u.Data }) && !s.inContainer() {
+		return true
+	}
+	return s.readable() && len(s.image.Entries) > 0 && !s.inContainer() &&
+		!slices.ContainsFunc(s.image.Entries, func(e inspect.Entry) bool { return !e.Data || e.Attestation })
+}
+
+func (s *subject) inContainer() bool {
+	return slices.ContainsFunc(s.uses, func(u *use) bool { return u.Container != nil })
+}
+
+// entries returns the entries that nodes of the required platforms would pull,
+// and those whose platform is unknown.
+func (s *subject) entries() []*inspect.Entry {
+	if !s.readable() {
+		return nil
+	}
+	var chosen []report.Platform
+	for _, p := range s.required {
+		if e := s.image.Select(p); e != nil {
+			// Few runtimes detect the CPU's level, so the baseline entry counts too.
+			os, arch, _ := platform.Split(p)
+			chosen = append(chosen, e.Target())
+			if arch != "arm" {
+				chosen = append(chosen, platform.New(os, arch, ""))
+			}
+		}
+	}
+	var entries []*inspect.Entry
+	for i := range s.image.Entries {
+		if e := &s.image.Entries[i]; !e.Data && (e.Target() == "" || slices.Contains(chosen, e.Target())) {
+			entries = append(entries, e)
+		}
+	}
+	return entries
+}
+
+func (s *subject) skip(what, why string) {
+	s.skipped = append(s.skipped, report.Skip{Image: s.name, What: what, Why: why})
+}
+
+func (s *subject) summary() report.Image {
+	image := report.Image{Image: s.name, Origins: origins(s.uses), Required: []report.Platform{}}
+	if !s.data() {
+		image.Required, image.RequiredBy = s.required, s.basis()
+	}
+	if s.readable() {
+		image.Digest, image.Platforms = s.image.Digest, []report.Platform{}
+		if !s.data() {
+			image.Platforms = s.image.Platforms()
+		}
+	}
+	if s.image != nil && s.image.Rewritten == "" && (s.readable() || s.refused()) {
+		image.Visibility = s.image.Visibility
+	}
+	return image
+}
+
+// basis says what set the required platforms. Uses differ only in whether a CSV's
+// labels did, and the answer must not depend on their order.
+func (s *subject) basis() report.Basis {
+	if slices.ContainsFunc(s.uses, func(u *use) bool { return u.basis == report.ByLabels }) {
+		return report.ByLabels
+	}
+	return s.uses[0].basis
+}
+
+func origins(uses []*use) []report.Origin {
+	list := make([]report.Origin, len(uses))
+	for i, u := range uses {
+		list[i] = u.Origin
+	}
+	return list
+}

@@ -1,0 +1,173 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/archcheck/archcheck/internal/kube/schedule"
+	"github.com/archcheck/archcheck/internal/oci/platform"
+	"github.com/archcheck/archcheck/report"
+)
+
+func unschedulable(r *run, subjects []*subject) []finding {
+	all := r.workloads(subjects)
+	systems := map[string]bool{} // those that some workload is written for, and runs on
+	for _, w := range all {
+		for _, p := range w.pulls {
+			for _, held := range p.held {
+				systems[platform.OS(held)] = true
+			}
+		}
+	}
+	daemons := daemonsByRepository(all)
+	var findings []finding
+	for _, w := range all {
+		var siblings []*workload
+		if w.daemon() {
+			siblings = daemons[w.mainRepository()]
+		}
+		found := w.shutOut(siblings, systems)
+		if len(found) == 0 && len(r.cluster.nodes) > 0 {
+			found = w.homeless(siblings)
+		}
+		for _, f := range found {
+			// A DaemonSet leaves no pod Pending: it merely skips the nodes.
+			f.advisory = f.advisory || w.daemon()
+			findings = append(findings, f)
+		}
+	}
+	return merged(findings)
+}
+
+// daemonsByRepository returns the DaemonSets that can stand in for a sibling, by
+// the repositories that they run. One pod stands for all that are placed alike,
+// as a dump has one for each node.
+func daemonsByRepository(all []*workload) map[string][]*workload {
+	daemons, seen := map[string][]*workload{}, map[[3]string]bool{}
+	for _, w := range all {
+		if !w.daemon() || w.doubtful {
+			continue
+		}
+		for _, p := range w.pulls {
+			repository := p.subject.ref.Repository()
+			if key := [3]string{repository, keyOf(w.pod), platform.Join(w.reach)}; p.regular() && !seen[key] {
+				seen[key], daemons[repository] = true, append(daemons[repository], w)
+			}
+		}
+	}
+	return daemons
+}
+
+// shutOut reports each platform that is required of the workload's images, and
+// on which it has no node.
+func (w *workload) shutOut(siblings []*workload, systems map[string]bool) []finding {
+	var findings []finding
+	for _, p := range w.wanted() {
+		if w.lands(p) && !w.doubtful || slices.ContainsFunc(siblings, func(s *workload) bool { return s.lands(p) }) {
+			continue
+		}
+		if !w.pod.Admits(p) {
+			// A release for two systems has parts for each, and no part for both.
+			if os, own := platform.OS(p), w.pod.Systems(); !systems[os] || len(own) == 0 || slices.Contains(own, os) {
+				refusal := w.pod.ExplainPlatform(p)
+				findings = append(findings, w.finding(report.Unschedulable, p, fmt.Sprintf("%s cannot be scheduled on %s: %s", w, p, refusal.Reason), w.admitRemedy(p, refusal)))
+			}
+			continue
+		}
+		if anyAlike(w.cluster.platforms, p) {
+			findings = append(findings, w.refused(p, fmt.Sprintf("%s cannot be scheduled on %s", w, p)))
+		}
+	}
+	return findings
+}
+
+// admitRemedy warns against lifting a selector that keeps an image from crashing.
+func (w *workload) admitRemedy(target report.Platform, refusal schedule.Refusal) string {
+	for _, p := range w.pulls {
+		if s := p.subject; s.readable() && s.image.Select(target) == nil {
+			return fmt.Sprintf("%s has no %s image. If that is meant, narrow its `platforms` in the policy. Otherwise publish one first.\n%s", s.name, target, refusal.Remedy)
+		}
+	}
+	return refusal.Remedy + "\nIf it is meant to stay off, narrow the `platforms` of its images in the policy."
+}
+
+// homeless reports a workload that none of the nodes accepts.
+func (w *workload) homeless(siblings []*workload) []finding {
+	if len(w.reach) > 0 && !w.doubtful {
+		return nil
+	}
+	// Nodes that do not set the platforms ask nothing of a workload for another OS.
+	if !slices.ContainsFunc(w.pulls, func(p pull) bool { return p.system == "" || p.basis == report.ByNodes }) {
+		return nil
+	}
+	if w.daemon() {
+		served := func(p report.Platform) bool {
+			return slices.ContainsFunc(siblings, func(s *workload) bool { return slices.Contains(s.reach, p) })
+		}
+		neglected := func(p report.Platform) bool { return w.pod.Admits(p) && !served(p) }
+		if w.otherSystem(w.cluster.platforms) != "" ||
+			slices.ContainsFunc(w.cluster.platforms, served) && !slices.ContainsFunc(w.cluster.platforms, neglected) {
+			return nil
+		}
+	}
+	return []finding{w.refused("", fmt.Sprintf("no node accepts %s", w))}
+}
+
+// refused reports that no node of platform p accepts it, or none at all if p is empty.
+func (w *workload) refused(p report.Platform, lead string) finding {
+	refusal := w.cluster.explain(w.pod, p)
+	f := w.finding(report.Unschedulable, p, lead+": "+refusal.Reason, refusal.Remedy)
+	if by := w.unfinished(); by != "" {
+		if reach := w.cluster.reach(w.pod.Tolerant()); p == "" && len(reach) > 0 || anyAlike(reach, p) {
+			f.Message, f.advisory = f.Message+" (unless "+by+" adds a toleration)", true
+		}
+	}
+	return f
+}
+
+// wanted returns the platforms on which the workload must have a node: those
+// required of all its images and waived for none, and those of an image that
+// would be left none. Nodes alone ask for no platform in particular.
+func (w *workload) wanted() []report.Platform {
+	pulls := slices.DeleteFunc(slices.Clone(w.pulls), func(p pull) bool { return p.system != "" })
+	wanted := slices.DeleteFunc(common(pulls), func(target report.Platform) bool {
+		return slices.ContainsFunc(pulls, func(p pull) bool { return p.subject.excused(target) })
+	})
+	for _, p := range pulls {
+		if len(wanted) == 0 && len(p.held) == 0 {
+			wanted = p.promised
+		}
+	}
+	if !slices.ContainsFunc(pulls, func(p pull) bool { return p.basis != report.ByNodes }) {
+		return nil
+	}
+	return wanted
+}
+
+// common returns the platforms that are required of every one of some images.
+func common(pulls []pull) []report.Platform {
+	if len(pulls) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(pulls[0].promised), func(target report.Platform) bool {
+		return slices.ContainsFunc(pulls, func(p pull) bool { return !anyAlike(p.promised, target) })
+	})
+}
+
+// regular reports whether the image is that of a container, and no init container.
+func (p pull) regular() bool {
+	return slices.ContainsFunc(p.Workload.Pod.Containers, func(c corev1.Container) bool { return c.Image == p.Origin.Written })
+}
+
+// mainRepository returns the repository of the first container's image. Sharing
+// only a sidecar does not make two DaemonSets siblings.
+func (w *workload) mainRepository() string {
+	for _, p := range w.pulls {
+		if len(w.Pod.Containers) > 0 && w.Pod.Containers[0].Image == p.Origin.Written {
+			return p.subject.ref.Repository()
+		}
+	}
+	return ""
+}
