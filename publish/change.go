@@ -12,6 +12,7 @@ import (
 	"github.com/archcheck/archcheck/internal/index"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/registry"
+	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/internal/signature"
 	"github.com/archcheck/archcheck/internal/store"
 )
@@ -131,7 +132,7 @@ func (p *Publisher) planBackups(c *Change) {
 	if !lost {
 		keep(w.was())
 		if w.old.Whole() {
-			c.Undo = p.command("retag --force", w.dest.WithDigest(w.was().String()).String(), "--tag", c.Tag)
+			c.Undo = p.command("retag", "--force", w.dest.WithDigest(w.was().String()).String(), "--tag", c.Tag)
 		}
 		return
 	}
@@ -210,13 +211,13 @@ func (p *Publisher) safeWays(w *work) string {
 	}
 	return strings.Join(append(lines,
 		"  cosign sign "+staging.String(),
-		"  "+p.command("retag --force", staging.String(), "--tag", w.dest.String()),
+		"  "+p.command("retag", "--force", staging.String(), "--tag", w.dest.String()),
 		"To move the tag unsigned, pass --force.",
 	), "\n")
 }
 
 func (p *Publisher) command(words ...string) string {
-	return strings.Join(slices.Concat([]string{"archcheck"}, words, p.options.Flags), " ")
+	return remedy.Line(slices.Concat([]string{"archcheck"}, words, p.options.Flags)...)
 }
 
 // each maps items concurrently, and returns the first error.

@@ -14,6 +14,7 @@ import (
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
+	"github.com/archcheck/archcheck/verify"
 )
 
 // FixOptions say where [Publisher.Fix] may write, and where it looks for builds.
@@ -54,12 +55,13 @@ func (o FixOptions) check(images []report.Image) error {
 	return nil
 }
 
-// repairable reports whether a registry write may mend f.
+// repairable reports whether a registry write may mend f. A mere doubt that an
+// image starts is no ground for replacing it.
 func repairable(f report.Finding) bool {
-	return unstartable(f) || slices.Contains([]report.Check{
-		report.NotFound, report.PlatformMissing, report.PlatformMismatch, report.PlatformInvalid,
-		report.ManifestMissing, report.BlobMissing, report.UnportableFormat,
-	}, f.Check)
+	if f.Check == report.BinaryMismatch || f.Check == report.CannotStart {
+		return unstartable(f)
+	}
+	return verify.Explain(f.Check).Repairable
 }
 
 // unstartable reports whether f proves that a platform's image cannot start.
@@ -179,23 +181,6 @@ func (r *repair) explain(f report.Finding) string {
 
 // unrepaired says what a finding needs when no change mends it.
 func unrepaired(f report.Finding) Unrepaired {
-	u := Unrepaired{Check: f.Check, Image: f.Image, Platform: f.Platform}
-	switch f.Check {
-	case report.NotPublic, report.NotPrivate:
-		u.Needs, u.Why = NeedsSetting, "no push can change who may pull a repository"
-	case report.Unreachable:
-		u.Needs, u.Why = NeedsRetry, "it could not be checked"
-	case report.Signature:
-		u.Needs, u.Why = NeedsSignature, "fix signs only what it writes. Check the image, and sign it with cosign"
-	case report.PlatformDuplicate:
-		u.Needs, u.Why = NeedsChoice, "nothing says which image is right. Keep one with assemble --force"
-	case report.NotFound:
-		u.Needs, u.Why = NeedsRebuild, "nothing of this release is published under a related name"
-	case report.PlatformMissing, report.PlatformMismatch, report.PlatformInvalid, report.ManifestMissing, report.BlobMissing,
-		report.UnportableFormat, report.RevisionSkew, report.BinaryMismatch, report.CannotStart:
-		u.Needs, u.Why = NeedsRebuild, "the fault is in the image itself"
-	default:
-		u.Needs, u.Why = NeedsEdit, "the fault is where the image is named, not in the registry"
-	}
-	return u
+	e := verify.Explain(f.Check)
+	return Unrepaired{Check: f.Check, Image: f.Image, Platform: f.Platform, Needs: Need(e.Needs), Why: e.Why}
 }

@@ -100,3 +100,15 @@ func (c Check) Info() (CheckInfo, bool) {
 // Unchecked reports whether a finding of this check says that a part of the
 // release was not checked, rather than that it is at fault.
 func (c Check) Unchecked() bool { return c == Unreachable || c == Unreadable || c == Unresolved }
+
+// Explanation is what the manual says of a check, and how fix treats its findings.
+type Explanation struct {
+	// Cause and Remedy are one paragraph each, with code between backticks.
+	// Example is lines that are shown as they stand.
+	Cause, Example, Remedy string
+	// Repairable says that a registry write may mend an error of this check.
+	Repairable bool
+	// Needs is what it takes otherwise, as one of the needs of a repair plan, and
+	// Why is the reason.
+	Needs, Why string
+}

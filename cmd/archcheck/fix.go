@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -14,6 +13,7 @@ import (
 	"github.com/archcheck/archcheck/internal/phrase"
 	"github.com/archcheck/archcheck/internal/print"
 	"github.com/archcheck/archcheck/internal/print/terminal"
+	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/publish"
 	"github.com/archcheck/archcheck/report"
 	"github.com/archcheck/archcheck/report/format"
@@ -124,16 +124,20 @@ func (f *fixFlags) run(cmd *cobra.Command, targets []string) error {
 	return writeError(applyErr)
 }
 
-// fixAdvice matches the command that a remedy offers, with the line that leads to it.
-var fixAdvice = regexp.MustCompile(`.*\n  archcheck fix .*`)
-
 // withdraw takes the advice to run fix out of the findings that fix has just declined.
 func withdraw(r *report.Report, declined []publish.Unrepaired) {
 	for _, u := range declined {
 		for i, f := range r.Findings {
-			if f.Check == u.Check && f.Image == u.Image && f.Platform == u.Platform && u.Needs != publish.NeedsRetry {
-				r.Findings[i].Remedy = fixAdvice.ReplaceAllLiteralString(f.Remedy, "No repair was found in the registry: "+u.Why+".")
+			if f.Check != u.Check || f.Image != u.Image || f.Platform != u.Platform || u.Needs == publish.NeedsRetry {
+				continue
 			}
+			steps := slices.Clone(remedy.Of(f))
+			for j, step := range steps {
+				if remedy.Runs(step, "archcheck", "fix") {
+					steps[j] = report.Step{Text: "No repair was found in the registry: " + u.Why + "."}
+				}
+			}
+			remedy.Set(&r.Findings[i], steps)
 		}
 	}
 }

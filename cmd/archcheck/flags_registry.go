@@ -74,7 +74,7 @@ func (f *registryFlags) carried() (words []string) {
 		words = append(words, "--insecure")
 	}
 	if file := f.opts.CAFile; file != "" {
-		words = append(words, "--ca-file", "'"+strings.ReplaceAll(file, "'", `'\''`)+"'")
+		words = append(words, "--ca-file", file)
 	}
 	return words
 }

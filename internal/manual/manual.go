@@ -1,5 +1,5 @@
-// Package manual explains each check. It is the one source of archcheck explain,
-// the rule help in SARIF and docs/checks.md.
+// Package manual lays out each check's explanation: for archcheck explain, the
+// rule help in SARIF and docs/checks.md.
 package manual
 
 import (
@@ -8,21 +8,17 @@ import (
 
 	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/report"
+	"github.com/archcheck/archcheck/verify"
 )
 
-// Entry explains a check. Cause and Remedy are one paragraph each, with code
-// between backticks. Example is lines that are shown as they stand.
+// Entry explains a check.
 type Entry struct {
 	report.CheckInfo
-	Cause, Example, Remedy string
+	report.Explanation
 }
 
 // For returns the entry for a check of the catalogue.
-func For(info report.CheckInfo) Entry {
-	entry := entries[info.Check]
-	entry.CheckInfo, entry.Example = info, strings.Trim(entry.Example, "\n")
-	return entry
-}
+func For(info report.CheckInfo) Entry { return Entry{info, verify.Explain(info.Check)} }
 
 // Text returns the entry for a terminal of the given style.
 func (e Entry) Text(style terminal.Style) string {
@@ -59,7 +55,7 @@ func Page() string {
 		fmt.Fprintf(&table, "| [`%s`](#%[1]s) | %s | %s |\n", info.Check, info.Severity, info.Summary)
 		fmt.Fprintf(&sections, "\n## %s\n\n%s", info.Check, For(info).Markdown())
 	}
-	return `<!-- Written from internal/manual by: go test ./internal/manual -update -->
+	return `<!-- Written from verify/internal/check by: go test ./internal/manual -update -->
 
 # Checks
 

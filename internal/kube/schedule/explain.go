@@ -13,14 +13,14 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/archcheck/archcheck/internal/oci/platform"
+	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
 )
 
 // Refusal says why a pod has no node, and what to do about it.
 type Refusal struct {
 	Reason string
-	// Remedy has the form of [report.Finding.Remedy].
-	Remedy string
+	Remedy remedy.Steps
 }
 
 // An obstacle is one thing that keeps a pod off one node.
@@ -174,7 +174,7 @@ func (p Pod) Explain(nodes []*Node) Refusal {
 		if i < 0 {
 			return Refusal{
 				Reason: fmt.Sprintf("0/%d nodes are available: it is tied to the node %s, which is not among them", len(nodes), name),
-				Remedy: "Name a node that exists, or leave the choice to the scheduler.",
+				Remedy: remedy.Say("Name a node that exists, or leave the choice to the scheduler."),
 			}
 		}
 		nodes = nodes[i : i+1]
@@ -192,7 +192,7 @@ func (p Pod) Explain(nodes []*Node) Refusal {
 		}
 	}
 	if nearest == nil {
-		return Refusal{Reason: "there are no nodes", Remedy: "Add a node to the cluster."}
+		return Refusal{Reason: "there are no nodes", Remedy: remedy.Say("Add a node to the cluster.")}
 	}
 	reasons := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
 	for i, reason := range reasons {
@@ -203,7 +203,7 @@ func (p Pod) Explain(nodes []*Node) Refusal {
 	}
 	return Refusal{
 		Reason: fmt.Sprintf("0/%d nodes are available: %s", len(nodes), strings.Join(reasons, ", ")),
-		Remedy: remedy(nearest, least),
+		Remedy: removal(nearest, least),
 	}
 }
 
@@ -215,7 +215,7 @@ func (p Pod) ExplainPlatform(target report.Platform) Refusal {
 	for i, o := range list {
 		demands[i] = o.demand
 	}
-	return Refusal{Reason: "it has " + strings.Join(demands, " and "), Remedy: remedy(n, list)}
+	return Refusal{Reason: "it has " + strings.Join(demands, " and "), Remedy: removal(n, list)}
 }
 
 func (o obstacle) String() string {
@@ -228,33 +228,35 @@ func (o obstacle) String() string {
 	return "had untolerated taint " + o.taint.ToString()
 }
 
-// remedy lists the steps that remove the obstacles between a pod and a node.
-func remedy(n *Node, list []obstacle) string {
-	var steps, tolerations, untaint, labels []string
-	name := Quote(n.Name)
+// removal lists the steps that remove the obstacles between a pod and a node.
+func removal(n *Node, list []obstacle) remedy.Steps {
+	var steps remedy.Steps
+	var tolerations, untaint, labels []string
 	for _, o := range list {
 		switch {
 		case o.taint != nil && cordon.MatchTaint(o.taint):
-			steps = append(steps, "Uncordon the node:\n  kubectl uncordon "+name)
+			steps = steps.Say("Uncordon the node:").Run("kubectl", "uncordon", n.Name)
 		case o.taint != nil && condition(o.taint.Key):
-			steps = append(steps, fmt.Sprintf("The taint %s reports the node's condition, and goes when that is mended. See:\n  kubectl describe node %s", o.taint.Key, name))
+			steps = steps.Say("The taint %s reports the node's condition, and goes when that is mended. See:", o.taint.Key).
+				Run("kubectl", "describe", "node", n.Name)
 		case o.taint != nil:
 			tolerations = append(tolerations, toleration(o.taint))
-			untaint = append(untaint, Quote(o.taint.Key+":"+string(o.taint.Effect)+"-"))
+			untaint = append(untaint, o.taint.Key+":"+string(o.taint.Effect)+"-")
 		case o.label != "":
 			labels = append(labels, o.label)
 		default:
-			steps = append(steps, oneLine(fmt.Sprintf("Remove the %s, or change it to admit %s. %s", o.demand, cmp.Or(n.Name, string(n.Platform)), o.hint)))
+			steps = steps.Say("Remove the %s, or change it to admit %s. %s", o.demand, cmp.Or(n.Name, string(n.Platform)), o.hint)
 		}
 	}
 	if len(tolerations) > 0 {
-		steps = append(steps, "Add a toleration to the pod:\n  tolerations:\n"+strings.Join(tolerations, "\n")+
-			"\nor, if any pod may run on that node, remove the taint:\n  kubectl taint node "+name+" "+strings.Join(untaint, " "))
+		steps = steps.Say("Add a toleration to the pod:").Show(append([]string{"tolerations:"}, tolerations...)...)
+		steps = steps.Say("or, if any pod may run on that node, remove the taint:").Run(append([]string{"kubectl", "taint", "node", n.Name}, untaint...)...)
 	}
 	if len(labels) > 0 {
-		steps = append(steps, "Label the node, unless the pod is meant for others:\n  kubectl label node "+name+" "+strings.Join(labels, " ")+" --overwrite")
+		command := slices.Concat([]string{"kubectl", "label", "node", n.Name}, labels, []string{"--overwrite"})
+		steps = steps.Say("Label the node, unless the pod is meant for others:").Run(command...)
 	}
-	return strings.Join(steps, "\n")
+	return steps
 }
 
 // condition reports whether a taint is one that Kubernetes sets on a sick node,
@@ -271,19 +273,5 @@ func toleration(t *corev1.Taint) string {
 	if t.Value != "" {
 		match = "value: " + strconv.Quote(t.Value)
 	}
-	return fmt.Sprintf("  - {key: %q, %s, effect: %s}", t.Key, match, t.Effect)
-}
-
-// Quote makes a word from a file safe to paste into a shell.
-func Quote(word string) string {
-	if word != "" && strings.Trim(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:") == "" {
-		return word
-	}
-	return "'" + strings.ReplaceAll(oneLine(word), "'", `'\''`) + "'"
-}
-
-// oneLine keeps text from a file from starting a line of a remedy, which could
-// then pass for a command.
-func oneLine(text string) string {
-	return strings.Join(strings.Fields(text), " ")
+	return fmt.Sprintf("- {key: %q, %s, effect: %s}", t.Key, match, t.Effect)
 }

@@ -174,7 +174,7 @@ func TestExplain(t *testing.T) {
 		{"a name that a shell would run", "", []*Node{node(t, "a;\n  id", "amd64", "", "unschedulable: true")}, []string{"kubectl uncordon 'a; id'"}},
 	} {
 		refusal := pod(t, c.spec, false).Explain(c.nodes)
-		got := refusal.Reason + "\n" + refusal.Remedy + "\n"
+		got := refusal.Reason + "\n" + refusal.Remedy.String() + "\n"
 		for _, want := range c.want {
 			if !strings.Contains(got, want) {
 				t.Errorf("%s: no %q in\n%s", c.name, want, got)

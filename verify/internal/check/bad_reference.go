@@ -5,8 +5,30 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
 )
+
+// bad-reference fires when a container's image does not parse, unless
+// placeholder or numeric-tag says why.
+var badReferenceCheck = definition{
+	check:    report.BadReference,
+	title:    "not an image reference",
+	name:     badReference,
+	explains: Pulling | Waiting,
+	Explanation: report.Explanation{
+		Cause: "The text in a container's `image` field does not parse, so the kubelet reports `InvalidImageName`. " +
+			"The usual causes are a value that rendered empty or as `<no value>`, a `${VARIABLE}` that nothing " +
+			"replaced, capitals in the repository, and a digest of the wrong length.",
+		Example: `
+# The template, while values.yaml has no image.tag:
+image: "ghcr.io/acme/app:{{ .Values.image.tag }}"
+# renders as:
+image: "ghcr.io/acme/app:"`,
+		Remedy: "Give the value a default, or pass it with `--set` or `-f` as your installer does. If a later step " +
+			"fills in variables, check that step's output instead.",
+	},
+}
 
 func badReference(s *subject) []finding {
 	if s.scaffold() != "" && s.enforces(report.Placeholder) {
@@ -16,18 +38,18 @@ func badReference(s *subject) []finding {
 	if len(uses) == 0 {
 		return nil
 	}
-	cause, remedy := whyBad(s.name, uses[0].Err)
+	cause, advice := whyBad(s.name, uses[0].Err)
 	message := fmt.Sprintf("%q is not an image reference: %s", s.name, cause)
 	if s.name == "" {
 		message = "the container names no image"
 	}
-	return []finding{s.finding(report.BadReference, "", uses, message, remedy)}
+	return []finding{s.finding(report.BadReference, "", uses, message, remedy.Text(advice))}
 }
 
 var unsetValue = regexp.MustCompile(`<no value>|<nil>|%!\w\(`)
 
 // whyBad names the usual mistakes, which the parser calls an invalid format.
-func whyBad(text string, err error) (cause, remedy string) {
+func whyBad(text string, err error) (cause, advice string) {
 	_, sum, pinned := strings.Cut(text, "@")
 	hex, isSHA256 := strings.CutPrefix(sum, "sha256:")
 	switch {
@@ -41,7 +63,7 @@ func whyBad(text string, err error) (cause, remedy string) {
 		return "it has a URL scheme", "Leave the scheme out: REGISTRY/REPOSITORY:TAG."
 	case strings.ContainsAny(text, " \t\r\n"):
 		return "it holds white space", "Remove the spaces and line breaks."
-	case strings.HasSuffix(text, ":") && !pinned || strings.Contains(text, ":@"):
+	case (strings.HasSuffix(text, ":") && !pinned) || strings.Contains(text, ":@"):
 		return "its tag is empty", "Set the tag, or the value that it is built from (in a chart, often appVersion)."
 	case pinned && isSHA256 && len(hex) != 64:
 		return fmt.Sprintf("its digest has %d characters, not 64", len(hex)), "Copy the digest again: `archcheck inspect IMAGE:TAG` shows it."

@@ -1,102 +1,147 @@
+// Package check gathers the facts about a release's images, and applies the
+// checks to them. A check is one file, which holds its [definition] and its
+// functions. Those do no I/O: gather*.go has done it all by then. What several
+// checks ask of an image is in facts.go, and wording that they share in remedy.go.
 package check
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/archcheck/archcheck/report"
 )
 
-// A check is a function from facts and requirements to findings. It does no I/O.
-type check func(*subject) []finding
+// definition is a check. Its name and default severity are in package report.
+// It sets the functions for the times at which it has something to say.
+type definition struct {
+	check report.Check
+	// title is that of each finding that has none of its own.
+	title string
 
-// nameChecks need only the reference as written.
-var nameChecks = []check{
-	numericTag,
-	placeholder,
-	badReference,
-	registryNotAllowed,
-	shortName,
+	// name needs only the reference as written.
+	name imageCheck
+	// access applies once the registry has been asked.
+	access imageCheck
+	// content applies once it has given the manifest.
+	content imageCheck
+	// release looks across images, at workloads and operators.
+	release func(*Run, []*subject) []finding
+	// compare applies last, and only if there is a baseline.
+	compare func(baseline, now *report.Report) []finding
+
+	// explains holds the stages at which its findings account for a stuck container.
+	explains Stage
+	// Explanation needs an edit of the source, unless it sets Needs and Why.
+	report.Explanation
 }
 
-// accessChecks apply once the registry has been asked.
-var accessChecks = []check{
-	notFound,
-	notPublic,
-	notPrivate,
-	unreachable,
+// imageCheck returns what is wrong with one image, and what it skips.
+type imageCheck func(*subject) []finding
+
+// definitions is in the order of [report.Checks].
+var definitions = []*definition{
+	&badReferenceCheck,
+	&placeholderCheck,
+	&numericTagCheck,
+	&shortNameCheck,
+	&registryNotAllowedCheck,
+	&notFoundCheck,
+	&notPublicCheck,
+	&notPrivateCheck,
+	&pullSecretCheck,
+	&unreachableCheck,
+	&unreadableCheck,
+	&unresolvedCheck,
+	&platformMissingCheck,
+	&platformMismatchCheck,
+	&platformInvalidCheck,
+	&platformDuplicateCheck,
+	&manifestMissingCheck,
+	&unportableFormatCheck,
+	&staleDigestCheck,
+	&revisionSkewCheck,
+	&platformDroppedCheck,
+	&tagMovedCheck,
+	&blobMissingCheck,
+	&layerMismatchCheck,
+	&binaryMismatchCheck,
+	&cannotStartCheck,
+	&signatureCheck,
+	&unschedulableCheck,
+	&unconstrainedCheck,
+	&olmLabelsCheck,
+	&olmRelatedImagesCheck,
+	&olmDisconnectedCheck,
+	&unexplainedCheck,
 }
 
-// contentChecks apply once it has given the manifest.
-var contentChecks = []check{
-	platformMissing,
-	systemMissing,
-	platformMismatch,
-	platformInvalid,
-	platformDuplicate,
-	manifestMissing,
-	unportableFormat,
-	staleDigest,
-	revisionSkew,
-	blobMissing,
-	layersUnread,
-	binaryMismatch,
-	cannotStart,
-	unsigned,
-}
+// What a finding needs when no registry write mends it.
+const (
+	needsRebuild   = "rebuild"
+	needsEdit      = "edit"
+	needsSetting   = "setting"
+	needsSignature = "signature"
+	needsChoice    = "choice"
+	needsRetry     = "retry"
 
-// releaseChecks look across images, at workloads and operators.
-var releaseChecks = []func(*run, []*subject) []finding{
-	unschedulable,
-	unconstrained,
-	olmLabels,
-	olmRelatedImages,
-}
+	faultInImage = "the fault is in the image itself"
+)
 
-// worthAsking reports whether the registry has anything to add. A name that is
-// already known to be wrong would only give a second finding for one cause.
-func (s *subject) worthAsking() bool {
-	if s.ref.Path == "" || s.injected() {
-		return false
-	}
-	return !slices.ContainsFunc(s.apply(nameChecks), func(f finding) bool {
-		return f.Check == report.Placeholder || f.Check != report.ShortName && f.Severity == report.Error
-	})
-}
-
-// check returns the findings about one image, and records what was skipped.
-func (s *subject) check() []finding {
-	if s.injected() {
-		s.skip("everything", "Istio replaces the name auto when it injects the container")
-		return nil
-	}
-	findings := s.apply(nameChecks)
-	if s.image != nil {
-		findings = append(findings, s.apply(accessChecks)...)
-		if s.image.Rewritten != "" && s.visibility != report.Any {
-			s.skip("visibility", "it was read through --rewrite, and a copy says nothing about the release's visibility")
+func definitionOf(c report.Check) *definition {
+	for _, d := range definitions {
+		if d.check == c {
+			return d
 		}
 	}
-	if s.readable() {
-		return append(findings, s.apply(contentChecks)...)
-	}
-	if !slices.ContainsFunc(findings, func(f finding) bool { return f.Severity == report.Error || f.Fails(s.run.FailOn) }) {
-		s.skip("platforms", "the image could not be read, for a cause that does not fail this run")
-	}
-	return findings
+	return &definition{}
 }
 
-func (s *subject) apply(checks []check) []finding {
+// Explain returns what the manual and fix say of a check.
+func Explain(c report.Check) report.Explanation {
+	e := definitionOf(c).Explanation
+	e.Example = strings.Trim(e.Example, "\n")
+	if e.Needs == "" {
+		e.Needs, e.Why = needsEdit, "the fault is where the image is named, not in the registry"
+	}
+	return e
+}
+
+// Title returns the usual title of a check's findings.
+func Title(c report.Check) string { return definitionOf(c).title }
+
+func byName(d *definition) imageCheck    { return d.name }
+func byAccess(d *definition) imageCheck  { return d.access }
+func byContent(d *definition) imageCheck { return d.content }
+
+// apply runs one function of every check that has it.
+func (s *subject) apply(function func(*definition) imageCheck) []finding {
 	var findings []finding
-	for _, check := range checks {
-		findings = append(findings, check(s)...)
+	for _, d := range definitions {
+		if check := function(d); check != nil {
+			findings = append(findings, check(s)...)
+		}
 	}
 	return s.run.settle(findings)
 }
 
-func (r *run) checkRelease(subjects []*subject) []finding {
-	var findings []finding
-	for _, check := range releaseChecks {
-		findings = append(findings, check(r, subjects)...)
+// check returns the findings about one image, and all that was skipped.
+func (s *subject) check() []finding {
+	findings := slices.Clone(s.skips)
+	if s.injected() {
+		return append(findings, s.skipped("everything", "Istio replaces the name auto when it injects the container")...)
 	}
-	return r.settle(findings)
+	findings = append(findings, s.apply(byName)...)
+	if s.image != nil {
+		findings = append(findings, s.apply(byAccess)...)
+		if s.image.Rewritten != "" && s.visibility != report.Any {
+			findings = append(findings, s.skipped("visibility", "it was read through --rewrite, and a copy says nothing about the release's visibility")...)
+		}
+	}
+	if s.readable() {
+		return append(findings, s.apply(byContent)...)
+	}
+	if !slices.ContainsFunc(findings, func(f finding) bool { return f.Severity == report.Error || f.Fails(s.run.FailOn) }) {
+		findings = append(findings, s.skipped("platforms", "the image could not be read, for a cause that does not fail this run")...)
+	}
+	return findings
 }

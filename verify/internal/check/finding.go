@@ -6,9 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/archcheck/archcheck/inspect"
 	"github.com/archcheck/archcheck/internal/glob"
-	"github.com/archcheck/archcheck/internal/oci/platform"
+	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
 )
@@ -22,41 +21,62 @@ type finding struct {
 	uses []*use
 	// ruledBy is the image whose rules apply to a finding that has none of its own.
 	ruledBy string
+	// skip makes it no finding, but the record of something left unchecked.
+	skip *report.Skip
+}
+
+// newFinding reports a fault at some origins. It need not be about an image.
+func newFinding(check report.Check, message string, steps remedy.Steps, at ...report.Origin) finding {
+	return finding{Finding: report.Finding{Check: check, Message: message, Steps: steps, Origins: at}}
 }
 
 // finding reports a fault of the image in the given uses, or in all if there are none.
-func (s *subject) finding(check report.Check, p report.Platform, uses []*use, message, remedy string) finding {
+func (s *subject) finding(check report.Check, p report.Platform, uses []*use, message string, steps remedy.Steps) finding {
 	if len(uses) == 0 {
 		uses = s.uses
 	}
-	return finding{
-		Finding:  report.Finding{Check: check, Image: s.name, Platform: p, Message: message, Remedy: remedy, Origins: origins(uses)},
-		uses:     uses,
-		advisory: !slices.ContainsFunc(uses, func(u *use) bool { return s.binds(u, u.promised...) }),
-	}
-}
-
-// binds reports whether a fault in the use can fail a release on any of platforms.
-// An indirect image that is built only for another OS cannot: an operator may name
-// a Windows operand that it starts only on Windows nodes.
-func (s *subject) binds(u *use, platforms ...report.Platform) bool {
-	if u.weak() || u.Origin.Via != report.Indirect || !s.readable() || s.data() {
-		return !u.weak()
-	}
-	return len(s.image.Platforms()) == 0 || slices.ContainsFunc(s.image.Entries, func(e inspect.Entry) bool {
-		return !e.Data && (e.Target() == "" || slices.ContainsFunc(platforms, func(p report.Platform) bool { return platform.OS(p) == platform.OS(e.Target()) }))
-	})
+	f := newFinding(check, message, steps, origins(uses)...)
+	f.Image, f.Platform, f.uses = s.name, p, uses
+	f.advisory = !slices.ContainsFunc(uses, func(u *use) bool { return s.binds(u, u.promised...) })
+	return f
 }
 
 // one is for a check with a single finding about the whole image.
-func (s *subject) one(check report.Check, message, remedy string) []finding {
-	return []finding{s.finding(check, "", nil, message, remedy)}
+func (s *subject) one(check report.Check, message string, steps remedy.Steps) []finding {
+	return []finding{s.finding(check, "", nil, message, steps)}
 }
 
-// settle gives findings their severity, and drops those that are switched off.
-func (r *run) settle(findings []finding) []finding {
+// skipped is what a check returns for something that it leaves unchecked on purpose.
+func (s *subject) skipped(what, why string) []finding {
+	return []finding{{skip: &report.Skip{Image: s.name, What: what, Why: why}}}
+}
+
+// aroundPlatform words the message as before, the platform and after, so that a
+// printer can join the findings for several platforms with "or".
+func (f *finding) aroundPlatform(before, after string) {
+	f.Message, f.PlatformAt = before+string(f.Platform)+after, len(before)
+}
+
+// record adds settled findings and skips to a report.
+func record(out *report.Report, findings []finding) {
+	for _, f := range findings {
+		if f.skip != nil {
+			out.Skipped = append(out.Skipped, *f.skip)
+		} else {
+			out.Findings = append(out.Findings, f.Finding)
+		}
+	}
+}
+
+// settle gives findings their severity, title and printed remedy, and
+// drops those that are switched off.
+func (r *Run) settle(findings []finding) []finding {
 	var kept []finding
 	for _, f := range findings {
+		if f.skip != nil {
+			kept = append(kept, f)
+			continue
+		}
 		var lapsed time.Time
 		f.Severity, f.Reason, lapsed = r.severity(f.Check, cmp.Or(f.Image, f.ruledBy))
 		if f.advisory && f.Severity == report.Error {
@@ -66,7 +86,8 @@ func (r *run) settle(findings []finding) []finding {
 			f.Message += fmt.Sprintf(" (the policy's exception lapsed after %s)", lapsed.Format(time.DateOnly))
 		}
 		if f.Severity != policy.Off {
-			f.Remedy = r.withFlags(f.Remedy)
+			f.Title = cmp.Or(f.Title, Title(f.Check))
+			remedy.Set(&f.Finding, remedy.Steps(f.Steps).WithFlags(r.Flags))
 			kept = append(kept, f)
 		}
 	}
@@ -75,12 +96,16 @@ func (r *run) settle(findings []finding) []finding {
 
 // severity returns how much a check counts for an image, the reason if it is
 // waived, and the last day of a waiver that no longer holds.
-func (r *run) severity(check report.Check, image string) (severity report.Severity, reason string, lapsed time.Time) {
+func (r *Run) severity(check report.Check, image string) (severity report.Severity, reason string, lapsed time.Time) {
 	info, _ := check.Info()
-	if check == report.Unreachable {
+	severity = cmp.Or(r.Policy.Checks[check], info.Severity)
+	if check == report.Unresolved && severity == report.Warning {
+		return severity, "", lapsed
+	}
+	if check.Unchecked() {
 		return info.Severity, "", lapsed
 	}
-	if severity = cmp.Or(r.Policy.Checks[check], info.Severity); severity == policy.Off || image == "" {
+	if severity == policy.Off || image == "" {
 		return severity, "", lapsed
 	}
 	rules := r.Policy.For(image, r.now)
@@ -97,19 +122,12 @@ func (r *run) severity(check report.Check, image string) (severity report.Severi
 	return severity, "", rules.Lapsed[check]
 }
 
-// enforces reports whether a finding of check would fail the run. Only then may
-// another check keep quiet about the same cause.
-func (s *subject) enforces(check report.Check) bool {
-	severity, _, _ := s.run.severity(check, s.name)
-	return severity == report.Error || severity == report.Warning && s.run.FailOn == report.Warning
-}
-
 // merged joins findings that differ only in their origins, as those of replicas do.
 func merged(findings []finding) []finding {
 	var list []finding
 	at := map[[7]string]int{}
 	for _, f := range findings {
-		key := [7]string{string(f.Check), f.Image, f.ruledBy, string(f.Platform), f.Message, f.Remedy, f.Origins[0].Namespace}
+		key := [7]string{string(f.Check), f.Image, f.ruledBy, string(f.Platform), f.Message, remedy.Steps(f.Steps).String(), f.Origins[0].Namespace}
 		if i, ok := at[key]; ok {
 			list[i].Origins = append(list[i].Origins, f.Origins...)
 			list[i].advisory = list[i].advisory && f.advisory

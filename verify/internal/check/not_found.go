@@ -1,15 +1,31 @@
 package check
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
-	"strings"
 
+	"github.com/archcheck/archcheck/internal/phrase"
+	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
 )
 
-func (s *subject) absent() bool { return s.image != nil && errors.Is(s.image.Err, fs.ErrNotExist) }
+// not-found fires when the registry says that the repository, tag or digest is
+// absent.
+var notFoundCheck = definition{
+	check:    report.NotFound,
+	title:    "not in the registry",
+	access:   notFound,
+	explains: Pulling | Waiting,
+	Explanation: report.Explanation{
+		Cause: "The registry says that it has no such repository, tag or digest. The image was not pushed yet, its " +
+			"tag is spelled another way, or it was deleted. Pods stay in `ImagePullBackOff`.",
+		Example: `
+appVersion: 1.4.0    # Chart.yaml, and the default tag
+ghcr.io/acme/app:v1.4.0 is what the pipeline pushed`,
+		Remedy: "Use the near tag that the finding names, or push the image first. `archcheck retag` gives an image a " +
+			"second tag. In a pull request that names an image yet to be built, pass `--unreleased GLOB`.",
+		Repairable: true, Needs: needsRebuild, Why: "nothing of this release is published under a related name",
+	},
+}
 
 func notFound(s *subject) []finding {
 	if !s.absent() {
@@ -20,29 +36,29 @@ func notFound(s *subject) []finding {
 		where += " (asked as " + s.image.Rewritten + ")"
 	}
 	if s.ref.Digest != "" {
-		remedy := "Pin a digest that exists, and keep a tag on it so that garbage collection spares it."
+		steps := remedy.Say("Pin a digest that exists, and keep a tag on it so that garbage collection spares it.")
 		if s.image.TagDigest != "" {
-			remedy = fmt.Sprintf("The tag %s exists. If that is the image you mean, pin its digest:\n  %s", s.ref.Tag, s.pinned(s.image.TagDigest))
+			steps = remedy.Say("The tag %s exists. If that is the image you mean, pin its digest:", s.ref.Tag).Show(s.pinned(s.image.TagDigest))
 		}
-		return s.one(report.NotFound, fmt.Sprintf("%s has no manifest with this digest", where), remedy)
+		return s.one(report.NotFound, where+" has no manifest with this digest", steps)
 	}
 	h := s.hints
-	message, remedy := fmt.Sprintf("%s has no tag %s", where, s.ref.Tag), "Publish this tag, or use one that exists."
+	message, steps := fmt.Sprintf("%s has no tag %s", where, s.ref.Tag), remedy.Say("Publish this tag, or use one that exists.")
+	useAlias := remedy.Say("The tag %s exists. Use it%s, or publish it as %s too:", h.alias, s.setting(), s.ref.Tag)
 	switch {
 	case h.alias != "" && s.data():
 		// Named alone, as fix would be given it, an artifact is taken for an image.
-		remedy = fmt.Sprintf("The tag %s exists. Use it%s, or publish it as %s too:\n  archcheck retag %s --tag %s",
-			h.alias, s.setting(), s.ref.Tag, s.asked().WithTag(h.alias), s.asked())
+		steps = useAlias.Run("archcheck", "retag", s.asked().WithTag(h.alias).String(), "--tag", s.asked().String())
 	case h.alias != "" && h.aliasWhole:
-		remedy = fmt.Sprintf("The tag %s exists. Use it%s, or publish it as %s too:\n%s", h.alias, s.setting(), s.ref.Tag, s.fixCommand())
+		steps = useAlias.Run(s.fixCommand()...)
 	case len(s.required) > 0 && len(h.builds) == len(s.required):
-		remedy = fmt.Sprintf("Only its per-platform builds are published: %s. Assemble them:\n%s", s.buildNames(s.required), s.fixCommand())
+		steps = remedy.Say("Only its per-platform builds are published: %s. Assemble them:", s.buildNames(s.required)).Run(s.fixCommand()...)
 	case h.alias != "":
-		remedy = fmt.Sprintf("The tag %s exists, but lacks a required platform. Mend it, and use it%s.", h.alias, s.setting())
+		steps = remedy.Say("The tag %s exists, but lacks a required platform. Mend it, and use it%s.", h.alias, s.setting())
 	case len(h.near) > 0:
-		remedy = fmt.Sprintf("Publish this tag, or use one that exists%s. Nearest: %s.", s.setting(), strings.Join(h.near, ", "))
+		steps = remedy.Say("Publish this tag, or use one that exists%s. Nearest: %s.", s.setting(), phrase.List(h.near))
 	case h.noRepository:
-		message, remedy = fmt.Sprintf("the repository %s does not exist", where), "Correct the name, or publish the image there."
+		message, steps = fmt.Sprintf("the repository %s does not exist", where), remedy.Say("Correct the name, or publish the image there.")
 	}
-	return s.one(report.NotFound, message, remedy)
+	return s.one(report.NotFound, message, steps)
 }

@@ -1,42 +1,48 @@
 package check
 
 import (
-	"errors"
-	"io/fs"
-
-	"github.com/archcheck/archcheck/policy"
+	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
 )
 
-// refused reports whether the registry refused everyone who asked.
-func (s *subject) refused() bool { return s.image != nil && errors.Is(s.image.Err, fs.ErrPermission) }
-
-// mustBe reports whether the image is held to visibility v in this run. With
-// v's check switched off it is not, so that a refusal leaves it unreachable.
-func (s *subject) mustBe(v report.Visibility) bool {
-	check := report.NotPublic
-	if v == report.Private {
-		check = report.NotPrivate
-	}
-	return s.visibility == v && s.image.Rewritten == "" && s.run.Policy.Checks[check] != policy.Off
+// not-public fires when the image must be public, and a request without
+// credentials is refused.
+var notPublicCheck = definition{
+	check:    report.NotPublic,
+	title:    "not public",
+	access:   notPublic,
+	explains: Pulling,
+	Explanation: report.Explanation{
+		Cause: "A request without credentials is refused, whatever your own login can pull. Most registries answer " +
+			"alike for a private repository and an absent one, so archcheck can tell them apart only if it has " +
+			"credentials that work.",
+		Example: `
+ghcr.io/acme/app:1.4.0 is a new package, and so private.
+It pulls on the maintainer's machine, and for nobody else.`,
+		Remedy: "Make the repository public, or correct its name. If users are meant to log in, set `visibility: any` " +
+			"or `visibility: private` for it in the policy.",
+		Needs: needsSetting, Why: "no push can change who may pull a repository",
+	},
 }
 
 func notPublic(s *subject) []finding {
 	if !s.mustBe(report.Public) || s.image.Visibility != report.Private || s.absent() {
 		return nil
 	}
-	const meant = "If it is meant to be private, set `visibility: any` for it in the policy, or pass --visibility any."
-	if s.readable() {
-		return s.one(report.NotPublic,
-			"it is private: your credentials ("+s.image.Credentials+") can pull it, but a stranger is refused",
-			"Make the repository public"+publicSetting(s.ref.Registry)+". "+meant)
-	}
-	message := "it is private or missing: a stranger is refused"
-	if s.image.Credentials != "" && s.refused() {
+	message, lead := "it is private or missing: a stranger is refused", "Check the name and that the image was pushed, then make"
+	switch {
+	case s.readable():
+		message, lead = "it is private: your credentials ("+s.image.Credentials+") can pull it, but a stranger is refused", "Make"
+	case s.image.Credentials != "" && s.refused():
 		message += ", and so are your credentials (" + s.image.Credentials + ")"
 	}
-	return s.one(report.NotPublic, message,
-		"Check the name and that the image was pushed, then make the repository public"+publicSetting(s.ref.Registry)+". "+meant)
+	steps := remedy.Say("%s the repository public%s. If it is meant to be private, set `visibility: any` for it in the policy, or pass --visibility any.",
+		lead, publicSetting(s.ref.Registry))
+	if s.run.diagnosing {
+		steps = remedy.Say("The pod has no imagePullSecrets. Make the repository public%s, or give the pod a secret that may pull it. "+
+			"If neither helps, the name is wrong or the image was never pushed.", publicSetting(s.ref.Registry))
+	}
+	return s.one(report.NotPublic, message, steps)
 }
 
 func publicSetting(registry string) string {

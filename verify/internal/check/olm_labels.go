@@ -3,42 +3,33 @@ package check
 import (
 	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/internal/oci/platform"
+	"github.com/archcheck/archcheck/internal/phrase"
+	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
 )
 
-// operator is a ClusterServiceVersion with the images that it names.
-type operator struct {
-	*discover.Operator
-	pulls []pull
+// olm-labels fires when a CSV's labels omit a required platform. It warns if
+// they omit one that all its images have, or offer one that an image lacks.
+var olmLabelsCheck = definition{
+	check:   report.OLMLabels,
+	title:   "labels and platforms disagree",
+	release: olmLabels,
+	Explanation: report.Explanation{
+		Cause: "OLM offers an operator only on the platforms in its ClusterServiceVersion's labels, and takes no " +
+			"labels to mean linux/amd64. Omitting a required platform is an error. Omitting one that all its " +
+			"images have is a warning.",
+		Example: `
+metadata:
+  labels:
+    operatorframework.io/arch.amd64: supported    # but no arch.arm64`,
+		Remedy: "Add `operatorframework.io/arch.ARCH: supported` for each architecture, amd64 included: once there is " +
+			"one such label, the default no longer applies.",
+	},
 }
 
-// operators leaves out the images that never run, and samples and guesses.
-func operators(subjects []*subject) []*operator {
-	var list []*operator
-	known := map[*discover.Operator]*operator{}
-	for _, s := range subjects {
-		if s.data() {
-			continue
-		}
-		for _, u := range s.uses {
-			if u.Operator == nil || u.Origin.Via == report.Example || u.Origin.Via == report.Guess {
-				continue
-			}
-			if known[u.Operator] == nil {
-				known[u.Operator] = &operator{Operator: u.Operator}
-				list = append(list, known[u.Operator])
-			}
-			known[u.Operator].pulls = append(known[u.Operator].pulls, pull{u, s})
-		}
-	}
-	return list
-}
-
-func olmLabels(_ *run, subjects []*subject) []finding {
+func olmLabels(_ *Run, subjects []*subject) []finding {
 	var findings []finding
 	for _, o := range operators(subjects) {
 		if o.Unlabelled {
@@ -46,14 +37,14 @@ func olmLabels(_ *run, subjects []*subject) []finding {
 		}
 		required := o.required()
 		for _, p := range required {
-			if remedy := o.labelRemedy(p); remedy != "" {
-				findings = append(findings, o.finding(p, fmt.Sprintf("the labels of %s omit %s, so OLM hides it there", o.Origin.Name, p), remedy))
+			if steps := o.labelRemedy(p); steps != nil {
+				findings = append(findings, o.finding(p, fmt.Sprintf("the labels of %s omit %s, so OLM hides it there", o.Origin.Name, p), steps))
 			}
 		}
 		var lesser []finding
 		for _, p := range o.shared() {
-			if remedy := o.labelRemedy(p); remedy != "" && !anyAlike(required, p) {
-				lesser = append(lesser, o.finding(p, fmt.Sprintf("every image of %s has %s, but its labels omit that, so OLM hides it there", o.Origin.Name, p), remedy))
+			if steps := o.labelRemedy(p); steps != nil && !anyAlike(required, p) {
+				lesser = append(lesser, o.finding(p, fmt.Sprintf("every image of %s has %s, but its labels omit that, so OLM hides it there", o.Origin.Name, p), steps))
 			}
 		}
 		for _, f := range append(lesser, o.overclaims()...) {
@@ -64,8 +55,8 @@ func olmLabels(_ *run, subjects []*subject) []finding {
 	return merged(findings)
 }
 
-func (o *operator) finding(p report.Platform, message, remedy string) finding {
-	return wholeFinding(report.OLMLabels, p, o.Origin, o.pulls, message, remedy)
+func (o *operator) finding(p report.Platform, message string, steps remedy.Steps) finding {
+	return wholeFinding(report.OLMLabels, p, o.Origin, o.pulls, message, steps)
 }
 
 // required returns the platforms on which the operator must be offered. A rule
@@ -121,15 +112,15 @@ func (o *operator) overclaims() []finding {
 		}
 		if len(lacking) > 0 {
 			findings = append(findings, o.finding(target,
-				fmt.Sprintf("the labels of %s offer it on %s, which is missing from %s", o.Origin.Name, target, some(slices.Compact(lacking))),
-				fmt.Sprintf("Remove the label %s, or publish the images for %s.", label, target)))
+				fmt.Sprintf("the labels of %s offer it on %s, which is missing from %s", o.Origin.Name, target, phrase.Some(slices.Compact(lacking), 3)),
+				remedy.Say("Remove the label %s, or publish the images for %s.", label, target)))
 		}
 	}
 	return findings
 }
 
-// labelRemedy returns how to make OLM offer the operator on p, or "" if it does.
-func (o *operator) labelRemedy(p report.Platform) string {
+// labelRemedy returns how to make OLM offer the operator on p, or nil if it does.
+func (o *operator) labelRemedy(p report.Platform) remedy.Steps {
 	var lines []string
 	for _, kind := range []struct{ prefix, fallback, want string }{{olmArchPrefix, "amd64", platform.Arch(p)}, {olmOSPrefix, "linux", platform.OS(p)}} {
 		has := supported(o.Labels, kind.prefix, kind.fallback)
@@ -138,21 +129,12 @@ func (o *operator) labelRemedy(p report.Platform) string {
 		}
 		// The first label of its kind ends the default, which must then be spelt out.
 		if slices.Contains(has, kind.fallback) && o.Labels[kind.prefix+kind.fallback] == "" {
-			lines = append(lines, "  "+kind.prefix+kind.fallback+": supported")
+			lines = append(lines, kind.prefix+kind.fallback+": supported")
 		}
-		lines = append(lines, "  "+kind.prefix+kind.want+": supported")
+		lines = append(lines, kind.prefix+kind.want+": supported")
 	}
 	if lines == nil {
-		return ""
+		return nil
 	}
-	return "Add to the CSV's metadata.labels:\n" + strings.Join(lines, "\n")
-}
-
-// some names the first few of a list.
-func some(names []string) string {
-	const most = 3
-	if len(names) <= most {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:most-1], ", "), len(names)-most+1)
+	return remedy.Say("Add to the CSV's metadata.labels:").Show(lines...)
 }

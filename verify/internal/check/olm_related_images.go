@@ -6,10 +6,28 @@ import (
 	"slices"
 
 	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
 )
 
-func olmRelatedImages(_ *run, subjects []*subject) []finding {
+// olm-related-images fires when a CSV has relatedImages, and deploys an image
+// that they omit.
+var olmRelatedImagesCheck = definition{
+	check:   report.OLMRelatedImages,
+	title:   "not in relatedImages",
+	release: olmRelatedImages,
+	Explanation: report.Explanation{
+		Cause: "Tools that mirror an operator for a disconnected cluster copy the images in `spec.relatedImages`. " +
+			"This ClusterServiceVersion has that list, and deploys an image that is not in it.",
+		Example: `
+relatedImages:
+  - name: manager
+    image: ghcr.io/acme/operator:1.4.0    # but not its proxy sidecar`,
+		Remedy: "Add the image to `spec.relatedImages`, spelled as the deployment spells it.",
+	},
+}
+
+func olmRelatedImages(_ *Run, subjects []*subject) []finding {
 	var findings []finding
 	for _, o := range operators(subjects) {
 		if len(o.RelatedImages) == 0 {
@@ -34,7 +52,7 @@ func olmRelatedImages(_ *run, subjects []*subject) []finding {
 				message += " (they list " + related[i].String() + ")"
 			}
 			findings = append(findings, s.finding(report.OLMRelatedImages, "", []*use{p.use}, message,
-				fmt.Sprintf("Add it to spec.relatedImages:\n  - {name: %s, image: %q}", path.Base(s.ref.Path), s.name)))
+				remedy.Say("Add it to spec.relatedImages:").Show(fmt.Sprintf("- {name: %s, image: %q}", path.Base(s.ref.Path), s.name))))
 		}
 	}
 	return merged(findings)

@@ -7,16 +7,16 @@ import (
 	"strings"
 
 	"github.com/archcheck/archcheck/discover"
-	"github.com/archcheck/archcheck/inspect"
 	"github.com/archcheck/archcheck/internal/kube/schedule"
 	"github.com/archcheck/archcheck/internal/oci/platform"
+	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
 )
 
 // workload is a pod, where it may land, and the images that it pulls.
 type workload struct {
 	*discover.Workload
-	cluster *cluster
+	cluster *schedule.Cluster
 	pod     schedule.Pod
 	// kind and name are its owner's, so that replicas share them.
 	kind, name string
@@ -36,7 +36,7 @@ type pull struct {
 // daemonSets holds the pod template of each DaemonSet, by namespace and name.
 type daemonSets map[[2]string]*discover.Workload
 
-func (c *cluster) newWorkload(found *discover.Workload, templates daemonSets) *workload {
+func newWorkload(c *schedule.Cluster, found *discover.Workload, templates daemonSets) *workload {
 	w := &workload{Workload: found, cluster: c, kind: cmp.Or(found.OwnerKind, found.Origin.Kind), name: cmp.Or(found.OwnerName, found.Origin.Name)}
 	w.pod = schedule.NewPod(&found.Pod, w.daemon())
 	// Where a pod happens to run today says nothing about where it can run.
@@ -47,12 +47,12 @@ func (c *cluster) newWorkload(found *discover.Workload, templates daemonSets) *w
 	if template := templates[[2]string{found.Origin.Namespace, w.name}]; template != nil && found.Live && w.daemon() && w.pod.Affinity == nil {
 		w.pod.Affinity = schedule.NewPod(&template.Pod, true).Affinity
 	}
-	w.reach = c.reach(w.pod)
-	if n := c.byName[found.Pod.NodeName]; n != nil && found.Live {
+	w.reach = c.Reach(w.pod)
+	if n := c.ByName[found.Pod.NodeName]; n != nil && found.Live {
 		w.reach = append(slices.Clip(w.reach), n.Platform)
 	}
 	if len(w.reach) == 0 && w.unfinished() != "" {
-		w.reach, w.doubtful = c.reach(w.pod.Tolerant()), true
+		w.reach, w.doubtful = c.Reach(w.pod.Tolerant()), true
 	}
 	return w
 }
@@ -72,7 +72,7 @@ func (w *workload) unfinished() string {
 
 // lands reports whether the workload can be scheduled on a platform.
 func (w *workload) lands(p report.Platform) bool {
-	if anyAlike(w.cluster.platforms, p) {
+	if anyAlike(w.cluster.Platforms, p) {
 		return anyAlike(w.reach, p)
 	}
 	return w.pod.Admits(p)
@@ -93,19 +93,20 @@ func (w *workload) otherSystem(promised []report.Platform) string {
 func (w *workload) String() string { return strings.TrimSpace(w.kind + " " + w.name) }
 
 // finding reports a fault of the workload as a whole.
-func (w *workload) finding(check report.Check, p report.Platform, message, remedy string) finding {
-	return wholeFinding(check, p, w.Origin, w.pulls, message, remedy)
+func (w *workload) finding(check report.Check, p report.Platform, message string, steps remedy.Steps) finding {
+	return wholeFinding(check, p, w.Origin, w.pulls, message, steps)
 }
 
 // wholeFinding reports a fault of the object at origin, which a rule for any of
 // its images can waive.
-func wholeFinding(check report.Check, p report.Platform, origin report.Origin, pulls []pull, message, remedy string) finding {
-	f := finding{
-		Finding:  report.Finding{Check: check, Platform: p, Message: message, Remedy: remedy, Origins: []report.Origin{origin}},
-		advisory: !slices.ContainsFunc(pulls, func(p pull) bool { return !p.weak() }),
-	}
+func wholeFinding(check report.Check, p report.Platform, origin report.Origin, pulls []pull, message string, steps remedy.Steps) finding {
+	f := newFinding(check, message, steps, origin)
+	f.Platform = p
+	f.advisory = !slices.ContainsFunc(pulls, func(p pull) bool { return !p.weak() })
 	for _, p := range pulls {
-		if _, waived := p.subject.rules.Waived[check]; waived || f.ruledBy == "" && !p.subject.rules.Lapsed[check].IsZero() {
+		_, waived := p.subject.rules.Waived[check]
+		lapsed := !p.subject.rules.Lapsed[check].IsZero()
+		if waived || (lapsed && f.ruledBy == "") {
 			f.ruledBy = p.subject.name
 		}
 	}
@@ -113,7 +114,7 @@ func wholeFinding(check report.Check, p report.Platform, origin report.Origin, p
 }
 
 // workloads returns the workloads that pull the subjects.
-func (r *run) workloads(subjects []*subject) []*workload {
+func (r *Run) workloads(subjects []*subject) []*workload {
 	templates := daemonSets{}
 	for _, s := range subjects {
 		for _, u := range s.uses {
@@ -131,7 +132,7 @@ func (r *run) workloads(subjects []*subject) []*workload {
 			}
 			w := known[u.Workload]
 			if w == nil {
-				w = r.cluster.newWorkload(u.Workload, templates)
+				w = newWorkload(r.Cluster, u.Workload, templates)
 				known[u.Workload], list = w, append(list, w)
 			}
 			w.pulls = append(w.pulls, pull{u, s})
@@ -141,7 +142,7 @@ func (r *run) workloads(subjects []*subject) []*workload {
 }
 
 // place works out which of its promised platforms each use is held to.
-func (r *run) place(subjects []*subject) {
+func (r *Run) place(subjects []*subject) {
 	for _, w := range r.workloads(subjects) {
 		for _, p := range w.pulls {
 			p.held = slices.DeleteFunc(slices.Clone(p.promised), func(target report.Platform) bool { return !w.lands(target) })
@@ -166,7 +167,8 @@ func (s *subject) skipUnplaced() {
 	} else if held {
 		return
 	}
-	if s.skip("platforms"+where, why); s.run.Deep {
+	s.skip("platforms"+where, why)
+	if s.run.Deep {
 		s.skip("deep"+where, why)
 	}
 }
@@ -207,32 +209,14 @@ func (s *subject) placeMentions() {
 		case u.Operator != nil || u.Origin.Kind != "":
 			repeated = own[scopeOf(u)]
 		}
-		if u.held = u.promised; repeated != nil {
+		u.held = u.promised
+		if repeated != nil {
 			u.held = repeated
 		}
 	}
 }
 
-// systemMissing holds the image of a workload for another OS to having an entry
-// for that OS, of whatever architecture the workload admits.
-func systemMissing(s *subject) []finding {
-	var findings []finding
-	has := s.image.Platforms()
-	if s.data() || slices.ContainsFunc(s.image.Entries, func(e inspect.Entry) bool { return e.Target() == "" && s.accountsFor(e, "") }) {
-		return nil
-	}
-	for _, u := range s.uses {
-		if u.system == "" {
-			continue
-		}
-		pod := schedule.NewPod(&u.Workload.Pod, false)
-		if slices.ContainsFunc(has, func(p report.Platform) bool { return platform.OS(p) == u.system && pod.Admits(p) }) {
-			continue
-		}
-		p := append(pod.Invites(u.system), platform.New(u.system, "amd64", ""))[0]
-		findings = append(findings, s.finding(report.PlatformMissing, p, []*use{u},
-			"its workload runs only on "+u.system+", and it has no "+string(p)+" image: "+s.holding(p),
-			"Name the "+u.system+" build here, or correct the workload's kubernetes.io/os selector."))
-	}
-	return merged(findings)
+// anyAlike reports whether a node of one of the platforms looks like one of p.
+func anyAlike(list []report.Platform, p report.Platform) bool {
+	return slices.ContainsFunc(list, func(other report.Platform) bool { return schedule.Alike(other, p) })
 }

@@ -4,38 +4,36 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/kube/schedule"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/oci/platform"
+	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
 )
 
-// lacking returns the required platforms that no entry serves, leaving out those
-// that another finding accounts for.
-func (s *subject) lacking() []report.Platform {
-	if !s.readable() || s.data() {
-		return nil
-	}
-	return slices.DeleteFunc(slices.Clone(s.required), func(p report.Platform) bool {
-		return s.image.Select(p) != nil || slices.ContainsFunc(s.image.Entries, func(e inspect.Entry) bool { return s.accountsFor(e, p) })
-	})
-}
-
-// accountsFor reports whether e may be the image for p, and is reported already.
-func (s *subject) accountsFor(e inspect.Entry, p report.Platform) bool {
-	switch target := e.Target(); {
-	case e.Data:
-		return false
-	case target == "" && e.Err != nil:
-		return !gone(&e) || s.enforces(report.ManifestMissing)
-	case target == "":
-		return s.enforces(report.PlatformInvalid)
-	default:
-		return platform.Impossible(target) && platform.OS(target) == platform.OS(p) && platform.Arch(target) == platform.Arch(p) &&
-			s.enforces(report.PlatformInvalid)
-	}
+// platform-missing fires when no entry serves a platform that some use is held
+// to, and no other finding accounts for that.
+var platformMissingCheck = definition{
+	check:    report.PlatformMissing,
+	title:    "lacks a platform",
+	content:  func(s *subject) []finding { return append(platformMissing(s), systemMissing(s)...) },
+	explains: Pulling | Starting | Waiting | Blocked,
+	Explanation: report.Explanation{
+		Cause: "The image has no entry for a platform that is required and that its workload can be scheduled on. " +
+			"With an index, the pull fails with `no match for platform`. With a lone manifest it succeeds, and " +
+			"the container dies with `exec format error`. A lower variant serves a higher one, but another " +
+			"architecture never does.",
+		Example: `
+required:                    linux/amd64, linux/arm64
+ghcr.io/acme/operator:0.1.0  linux/arm64`,
+		Remedy: "Build the platform and add it with `archcheck assemble`; `archcheck fix` does so when the build is " +
+			"already under a sibling tag such as `0.1.0-amd64`. Or move to the release that the finding names. If " +
+			"a digest pins one platform's manifest, pin the index's digest. If the image is meant for fewer " +
+			"platforms, say so in a policy rule and give its pod a `nodeSelector`.",
+		Repairable: true, Needs: needsRebuild, Why: faultInImage,
+	},
 }
 
 func platformMissing(s *subject) []finding {
@@ -43,7 +41,8 @@ func platformMissing(s *subject) []finding {
 	lacking := s.lacking()
 	for _, p := range lacking {
 		uses := s.usesWhere(func(u *use) bool { return slices.Contains(u.held, p) })
-		f := s.finding(report.PlatformMissing, p, uses, fmt.Sprintf("it has no %s image: %s", p, s.holding(p)), s.missingRemedy(p, lacking))
+		f := s.finding(report.PlatformMissing, p, uses, "", s.missingRemedy(p, lacking))
+		f.aroundPlatform("it has no ", " image: "+s.holding(p))
 		f.advisory = !slices.ContainsFunc(uses, func(u *use) bool { return s.binds(u, p) })
 		findings = append(findings, f)
 	}
@@ -70,7 +69,7 @@ func (s *subject) holding(p report.Platform) string {
 	return text
 }
 
-func (s *subject) missingRemedy(p report.Platform, lacking []report.Platform) string {
+func (s *subject) missingRemedy(p report.Platform, lacking []report.Platform) remedy.Steps {
 	h := s.hints
 	if h.parent != nil && h.parent.Select(p) != nil {
 		pin := s.pinned(h.parent.Digest)
@@ -78,11 +77,11 @@ func (s *subject) missingRemedy(p report.Platform, lacking []report.Platform) st
 			// With the written tag, if that is another, the pin would be stale.
 			pin = s.ref.WithTag(parent.Tag).String() + "@" + h.parent.Digest
 		}
-		return fmt.Sprintf("The digest names one child of the index at %s. Pin the index instead%s:\n  %s", h.parent.Name, s.setting(), pin)
+		return remedy.Say("The digest names one child of the index at %s. Pin the index instead%s:", h.parent.Name, s.setting()).Show(pin)
 	}
-	var ways []string
+	var ways remedy.Steps
 	if h.builds[p] != "" {
-		ways = append(ways, fmt.Sprintf("This release's missing build is published as %s. Add it to the tag:\n%s", s.buildNames(lacking), s.fixCommand()))
+		ways = ways.Say("This release's missing build is published as %s. Add it to the tag:", s.buildNames(lacking)).Run(s.fixCommand()...)
 	}
 	if h.release != nil {
 		lead, tag := "Use", s.shortName(h.release.Name)
@@ -92,10 +91,10 @@ func (s *subject) missingRemedy(p report.Platform, lacking []report.Platform) st
 		if s.ref.Digest != "" {
 			tag += "@" + h.release.Digest
 		}
-		ways = append(ways, fmt.Sprintf("%s %s, the nearest release that has every required platform%s.", lead, tag, s.setting()))
+		ways = ways.Say("%s %s, the nearest release that has every required platform%s.", lead, tag, s.setting())
 	}
 	if len(ways) > 0 {
-		return strings.Join(ways, "\n")
+		return ways
 	}
 	rejected, otherwise := "", "narrow this image's `platforms` in the policy"
 	if s.run.diagnosing {
@@ -105,9 +104,33 @@ func (s *subject) missingRemedy(p report.Platform, lacking []report.Platform) st
 		rejected += why + ". "
 	}
 	if s.ref.Digest != "" {
-		return fmt.Sprintf("Pin the digest of an index that has %s%s, or %s.", platform.Join(lacking), s.setting(), otherwise)
+		return remedy.Say("Pin the digest of an index that has %s%s, or %s.", platform.Join(lacking), s.setting(), otherwise)
 	}
 	unbuilt := slices.DeleteFunc(slices.Clone(lacking), func(p report.Platform) bool { return h.builds[p] != "" })
-	return fmt.Sprintf("%sBuild it for %s and add the build to the tag, or %s.\n  archcheck assemble --tag %s BUILD",
-		rejected, platform.Join(unbuilt), otherwise, cmp.Or(s.image.Rewritten, s.name))
+	return remedy.Say("%sBuild it for %s and add the build to the tag, or %s.", rejected, platform.Join(unbuilt), otherwise).
+		Run("archcheck", "assemble", "--tag", cmp.Or(s.image.Rewritten, s.name), "BUILD")
+}
+
+// systemMissing holds the image of a workload for another OS to having an entry
+// for that OS, of whatever architecture the workload admits.
+func systemMissing(s *subject) []finding {
+	var findings []finding
+	has := s.image.Platforms()
+	if s.data() || slices.ContainsFunc(s.image.Entries, func(e inspect.Entry) bool { return e.Target() == "" && s.accountsFor(e, "") }) {
+		return nil
+	}
+	for _, u := range s.uses {
+		if u.system == "" {
+			continue
+		}
+		pod := schedule.NewPod(&u.Workload.Pod, false)
+		if slices.ContainsFunc(has, func(p report.Platform) bool { return platform.OS(p) == u.system && pod.Admits(p) }) {
+			continue
+		}
+		p := append(pod.Invites(u.system), platform.New(u.system, "amd64", ""))[0]
+		f := s.finding(report.PlatformMissing, p, []*use{u}, "", remedy.Say("Name the %s build here, or correct the workload's kubernetes.io/os selector.", u.system))
+		f.aroundPlatform("its workload runs only on "+u.system+", and it has no ", " image: "+s.holding(p))
+		findings = append(findings, f)
+	}
+	return merged(findings)
 }

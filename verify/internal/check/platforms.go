@@ -16,12 +16,12 @@ const (
 
 // promise returns the platforms that the release promises where ref is written,
 // before any per-image rule.
-func (r *run) promise(ref discover.Reference) ([]report.Platform, report.Basis) {
+func (r *Run) promise(ref discover.Reference) ([]report.Platform, report.Basis) {
 	switch {
 	case len(r.Platforms) > 0:
 		return r.Platforms, report.ByFlag
-	case len(r.cluster.platforms) > 0:
-		return r.cluster.platforms, report.ByNodes
+	case len(r.Cluster.Platforms) > 0:
+		return r.Cluster.Platforms, report.ByNodes
 	case len(r.Policy.Platforms) > 0:
 		return r.Policy.Platforms, report.ByPolicy
 	case ref.Operator != nil && !ref.Operator.Unlabelled:

@@ -7,177 +7,39 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/archcheck/archcheck/inspect"
-	"github.com/archcheck/archcheck/internal/builds"
-	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/oci/platform"
+	"github.com/archcheck/archcheck/internal/phrase"
+	"github.com/archcheck/archcheck/internal/registry/transport"
+	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
 )
 
-// hintTime bounds the search for a remedy, which never changes the verdict.
-const hintTime = time.Minute
-
-// hints are the facts that remedies draw on. They are gathered only for an
-// image that is at fault, and any of them may be missing.
-type hints struct {
-	// builds names this release's image for each platform that needs one, and
-	// rejected says why other images of a fitting name will not do.
-	builds   map[report.Platform]string
-	rejected map[report.Platform][]string
-	// release is the nearest one that has every required platform.
-	release *inspect.Image
-	// parent is the index that lists a pinned manifest.
-	parent *inspect.Image
-	// alias is the existing tag that differs from an absent one by a v.
-	alias        string
-	aliasWhole   bool
-	near         []string
-	noRepository bool
-}
-
-func (r *run) advise(ctx context.Context, s *subject) {
-	ctx, cancel := context.WithTimeout(ctx, hintTime)
-	defer cancel()
-	// A search costs pulls, so none is made for what nobody has to act on.
-	counts := func(check report.Check) bool {
-		severity, _, _ := r.severity(check, s.name)
-		return (severity == report.Error || severity == report.Warning) && slices.ContainsFunc(s.uses, func(u *use) bool { return !u.weak() })
-	}
-	if s.absent() && s.ref.Digest == "" && counts(report.NotFound) {
-		r.adviseAbsent(ctx, s)
-	}
-	if !s.readable() {
-		return
-	}
-	var lacking []report.Platform
-	if counts(report.PlatformMissing) {
-		lacking = s.lacking()
-	}
-	if s.ref.Digest != "" {
-		if moved := s.image.TagDigest != "" && s.image.TagDigest != s.ref.Digest; !s.image.Index && (moved || len(lacking) > 0) {
-			s.hints.parent = r.siblings.Parent(ctx, s.ref, len(lacking) > 0)
-		}
-		if len(lacking) > 0 && s.hints.parent == nil && s.ref.Tag != "" {
-			s.hints.release = r.siblings.Whole(ctx, s.ref.WithTag(s.ref.Tag), s.required)
-		}
-	} else {
-		needed := slices.Clone(lacking)
-		for _, e := range s.entries() {
-			if e.Platform != "" && (gone(e) && counts(report.ManifestMissing) || e.Mislabelled() && counts(report.PlatformMismatch)) {
-				needed = append(needed, e.Platform)
-			}
-		}
-		if counts(report.BlobMissing) {
-			needed = append(needed, s.damaged()...)
-		}
-		needed = append(needed, s.unstartable()...)
-		for _, p := range s.required {
-			if counts(report.PlatformInvalid) && s.image.Select(p) == nil && !slices.Contains(s.lacking(), p) {
-				needed = append(needed, p)
-			}
-		}
-		r.findBuilds(ctx, s, platform.Set(needed))
-	}
-	if len(lacking) > 0 && s.hints.parent == nil && s.hints.release == nil {
-		s.hints.release = r.siblings.Release(ctx, s.ref, s.required)
-	}
-}
-
-func (r *run) adviseAbsent(ctx context.Context, s *subject) {
-	required := s.required
-	if s.data() {
-		required = nil
-	}
-	if alias, ok := builds.Alias(s.ref); ok && r.siblings.Whole(ctx, alias, nil) != nil {
-		s.hints.alias = alias.Tag
-		s.hints.aliasWhole = r.siblings.Whole(ctx, alias, required) != nil || r.Client.Image(ctx, alias.String(), nil).Labels()[bundleLabel] != ""
-		if !s.hints.aliasWhole {
-			r.findBuilds(ctx, s, required)
-		}
-		return
-	}
-	_, err := r.siblings.Tags(ctx, s.ref)
-	s.hints.noRepository = errors.Is(err, fs.ErrNotExist)
-	if err == nil {
-		s.hints.near = r.siblings.Near(ctx, s.ref)
-	}
-	r.findBuilds(ctx, s, required)
-}
-
-func (r *run) findBuilds(ctx context.Context, s *subject, platforms []report.Platform) {
-	s.hints.builds, s.hints.rejected = map[report.Platform]string{}, map[report.Platform][]string{}
-	need := builds.Need{Image: s.image, Platforms: platforms, Unstartable: s.unstartable(), Damaged: s.damaged()}
-	for p, choice := range r.siblings.Pick(ctx, need) {
-		s.hints.rejected[p] = choice.Rejected
-		if choice.Build != nil {
-			s.hints.builds[p] = choice.Build.Image.Name
-		}
-	}
-}
-
-// damaged returns the platforms whose entry has lost a layer.
-func (s *subject) damaged() (platforms []report.Platform) {
-	for _, o := range s.opened {
-		if len(o.contents.Missing) > 0 {
-			platforms = append(platforms, o.entry.Target())
-		}
-	}
-	return platforms
-}
-
-// unstartable returns the platforms whose entry is proved not to start.
-func (s *subject) unstartable() (platforms []report.Platform) {
-	for _, f := range s.apply([]check{binaryMismatch, cannotStart}) {
-		if f.Severity == report.Error {
-			platforms = append(platforms, f.Platform)
-		}
-	}
-	return platforms
-}
-
-// asked returns the reference that the registry was asked for, which is the one
-// that a repair must name.
-func (s *subject) asked() imageref.Ref {
-	if ref, err := imageref.Parse(s.image.Rewritten); err == nil {
-		return ref
-	}
-	return s.ref
-}
-
-func (s *subject) fixCommand() string {
-	flags := ""
-	if len(s.required) > 0 && (s.basis() != report.ByDefault || !slices.Equal(s.required, platform.Default())) {
-		flags += " --platforms " + strings.ReplaceAll(platform.Join(s.required), " ", "")
+// fixCommand returns the command that repairs the image for this run's requirements.
+func (s *subject) fixCommand(flags ...string) []string {
+	words := []string{"archcheck", "fix", "--apply"}
+	usual := s.basis() == report.ByDefault && slices.Equal(s.required, platform.Default())
+	if len(s.required) > 0 && !usual {
+		words = append(words, "--platforms", strings.ReplaceAll(platform.Join(s.required), " ", ""))
 	}
 	if !s.mustBe(report.Public) {
-		flags += " --visibility any"
+		words = append(words, "--visibility", "any")
 	}
 	if s.run.Deep {
-		flags += " --deep"
+		words = append(words, "--deep")
 	}
-	return fmt.Sprintf("  archcheck fix --apply%s %s", flags, s.asked())
-}
-
-// withFlags adds the run's flags to each archcheck command in a remedy.
-func (r *run) withFlags(remedy string) string {
-	lines := strings.Split(remedy, "\n")
-	for i, line := range lines {
-		if strings.HasPrefix(line, "  archcheck ") {
-			lines[i] = strings.Join(append([]string{line}, r.Flags...), " ")
-		}
-	}
-	return strings.Join(lines, "\n")
+	return slices.Concat(words, []string{s.asked().String()}, flags)
 }
 
 // otherBuild is the further remedy for an image that cannot start on p, if the
 // release has another build. That one is left for fix to open.
-func (s *subject) otherBuild(p report.Platform) string {
+func (s *subject) otherBuild(p report.Platform) remedy.Steps {
 	if s.hints.builds[p] == "" {
-		return ""
+		return nil
 	}
-	return fmt.Sprintf("\nOr put this release's other build, %s, in its place, if that one can start:\n%s --force", s.shortName(s.hints.builds[p]), s.fixCommand())
+	return remedy.Say("Or put this release's other build, %s, in its place, if that one can start:", s.shortName(s.hints.builds[p])).
+		Run(s.fixCommand("--force")...)
 }
 
 // correctable reports whether fix would list e under the platform of its config.
@@ -192,16 +54,17 @@ func (s *subject) correctable(e *inspect.Entry) bool {
 
 // replaceRemedy is the remedy for a platform whose entry is of no use. rebuild
 // says how to get a sound image, as a sentence without its full stop.
-func (s *subject) replaceRemedy(p report.Platform, rebuild string) string {
+func (s *subject) replaceRemedy(p report.Platform, rebuild string) remedy.Steps {
 	switch {
 	case s.hints.builds[p] != "":
-		return fmt.Sprintf("This release's %s build is published as %s. Put it in the entry's place:\n%s", p, s.shortName(s.hints.builds[p]), s.fixCommand())
+		return remedy.Say("This release's %s build is published as %s. Put it in the entry's place:", p, s.shortName(s.hints.builds[p])).
+			Run(s.fixCommand()...)
 	case s.ref.Digest != "":
-		return rebuild + ", and pin the index that lists it."
+		return remedy.Say("%s, and pin the index that lists it.", rebuild)
 	case !s.image.Index:
-		return rebuild + "."
+		return remedy.Say("%s.", rebuild)
 	}
-	return fmt.Sprintf("%s, and put it in the entry's place:\n  archcheck assemble --force --tag %s BUILD", rebuild, s.asked())
+	return remedy.Say("%s, and put it in the entry's place:", rebuild).Run("archcheck", "assemble", "--force", "--tag", s.asked().String(), "BUILD")
 }
 
 // shortName leaves out the repository where it is the subject's own.
@@ -237,7 +100,8 @@ func (s *subject) setting() string {
 			if s.ref.Digest != "" {
 				isVersion = strings.HasSuffix(key, "digest") || strings.HasSuffix(key, "sha")
 			}
-			if (isVersion || len(u.Origin.SetBy) == 1 && strings.HasSuffix(key, "image")) && !slices.Contains(found, by) {
+			isWhole := len(u.Origin.SetBy) == 1 && strings.HasSuffix(key, "image")
+			if (isVersion || isWhole) && !slices.Contains(found, by) {
 				found = append(found, by)
 			}
 		}
@@ -245,5 +109,23 @@ func (s *subject) setting() string {
 	if len(found) != 1 {
 		return ""
 	}
-	return fmt.Sprintf(" (change %s at %s)", found[0].Key, place(found[0].File, found[0].Line))
+	return fmt.Sprintf(" (change %s at %s)", found[0].Key, phrase.Position(found[0].File, found[0].Line))
+}
+
+// adviceFor is the remedy for an error that left something unchecked.
+func adviceFor(err error) remedy.Steps {
+	var fault *transport.Fault
+	switch {
+	case errors.As(err, &fault) && fault.Advice != "":
+		return remedy.Parse(fault.Advice)
+	case fault != nil:
+		return remedy.Say("Run again. If it persists, check the registry's status and this machine's network; -v logs each request.")
+	case errors.Is(err, context.DeadlineExceeded):
+		return remedy.Say("Run again with a longer --timeout; -v shows which requests are slow.")
+	case errors.Is(err, context.Canceled):
+		return remedy.Say("Run again, and let it finish.")
+	case errors.Is(err, fs.ErrPermission):
+		return remedy.Say("Log in with an account that may pull it (docker login), and run again.")
+	}
+	return remedy.Say("Check what is published under this name, and run again; -v logs each request.")
 }

@@ -2,8 +2,26 @@ package check
 
 import (
 	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
 )
+
+// short-name fires when a Kubernetes source, other than a guess or a sample,
+// names an image without a registry.
+var shortNameCheck = definition{
+	check:    report.ShortName,
+	title:    "names no registry",
+	name:     shortName,
+	explains: Pulling,
+	Explanation: report.Explanation{
+		Cause: "containerd takes a name without a registry to be on Docker Hub. CRI-O, and so OpenShift, resolves it " +
+			"by the node's own settings, and refuses a name that is ambiguous there.",
+		Example: `
+image: redis:7.4`,
+		Remedy: "Write the full name: `docker.io/library/redis:7.4`. If no user runs CRI-O, set `checks: {short-name: " +
+			"off}` in the policy.",
+	},
+}
 
 func shortName(s *subject) []finding {
 	uses := s.usesWhere(func(u *use) bool { return u.Kubernetes && !u.weak() && !imageref.HasRegistry(u.Origin.Written) })
@@ -12,5 +30,5 @@ func shortName(s *subject) []finding {
 	}
 	return []finding{s.finding(report.ShortName, "", uses,
 		uses[0].Origin.Written+" names no registry, which CRI-O refuses",
-		"Write the full name:\n  "+s.name)}
+		remedy.Say("Write the full name:").Show(s.name))}
 }

@@ -14,7 +14,7 @@ import (
 
 // subject is one distinct image: what is required of it, and what is known.
 type subject struct {
-	run  *run
+	run  *Run
 	name string
 	ref  imageref.Ref // zero if the name does not parse
 	uses []*use
@@ -30,7 +30,8 @@ type subject struct {
 	contents *discover.Result
 	opened   []*opened
 	hints    hints
-	skipped  []report.Skip
+	// skips are what placement and gathering left unchecked.
+	skips []finding
 
 	// signature is nil unless the policy requires one.
 	signature *inspect.Signature
@@ -69,7 +70,7 @@ func byImage(refs []discover.Reference) [][]discover.Reference {
 }
 
 // newSubject returns the subject of references to one image, not yet placed.
-func (r *run) newSubject(group []discover.Reference) *subject {
+func (r *Run) newSubject(group []discover.Reference) *subject {
 	s := &subject{run: r, name: group[0].Image}
 	if !slices.ContainsFunc(group, func(ref discover.Reference) bool { return ref.Err != nil }) {
 		s.ref, _ = imageref.Parse(s.name)
@@ -78,7 +79,8 @@ func (r *run) newSubject(group []discover.Reference) *subject {
 	s.visibility = cmp.Or(s.rules.Visibility, r.Visibility, r.Policy.Visibility, report.Public)
 	for _, ref := range group {
 		u := &use{Reference: ref}
-		if u.promised, u.basis = r.promise(ref); len(s.rules.Platforms) > 0 {
+		u.promised, u.basis = r.promise(ref)
+		if len(s.rules.Platforms) > 0 {
 			u.promised, u.basis = s.rules.Platforms, report.ByRule
 		}
 		s.uses = append(s.uses, u)
@@ -86,7 +88,7 @@ func (r *run) newSubject(group []discover.Reference) *subject {
 	return s
 }
 
-func (r *run) subjects(refs []discover.Reference) []*subject {
+func (r *Run) subjects(refs []discover.Reference) []*subject {
 	var subjects []*subject
 	for _, group := range byImage(refs) {
 		subjects = append(subjects, r.newSubject(group))
@@ -101,70 +103,8 @@ func (r *run) subjects(refs []discover.Reference) []*subject {
 	return subjects
 }
 
-// usesWhere returns the uses for which keep is true.
-func (s *subject) usesWhere(keep func(*use) bool) []*use {
-	return slices.DeleteFunc(slices.Clone(s.uses), func(u *use) bool { return !keep(u) })
-}
-
-// usesOn returns the uses that an entry for platform p would serve.
-func (s *subject) usesOn(p report.Platform) []*use {
-	return s.usesWhere(func(u *use) bool {
-		return p == "" || slices.ContainsFunc(u.held, func(held report.Platform) bool { return platform.Serves(p, held) })
-	})
-}
-
-// wants reports whether an entry for platform p needs to be read.
-func (s *subject) wants(p report.Platform) bool {
-	return slices.ContainsFunc(s.required, func(want report.Platform) bool { return platform.Serves(p, want) })
-}
-
-// readable reports whether the registry gave the image's manifest.
-func (s *subject) readable() bool { return s.image != nil && s.image.Err == nil }
-
-// data reports whether the image never runs, and so needs no platform. Another
-// kind of artifact is excused only if no container is to run it, and an
-// attestation never: it is named in mistake for its image.
-func (s *subject) data() bool {
-	if s.bundle || slices.ContainsFunc(s.uses, func(u *use) bool { return u.Data }) && !s.inContainer() {
-		return true
-	}
-	return s.readable() && len(s.image.Entries) > 0 && !s.inContainer() &&
-		!slices.ContainsFunc(s.image.Entries, func(e inspect.Entry) bool { return !e.Data || e.Attestation })
-}
-
-func (s *subject) inContainer() bool {
-	return slices.ContainsFunc(s.uses, func(u *use) bool { return u.Container != nil })
-}
-
-// entries returns the entries that nodes of the required platforms would pull,
-// and those whose platform is unknown.
-func (s *subject) entries() []*inspect.Entry {
-	if !s.readable() {
-		return nil
-	}
-	var chosen []report.Platform
-	for _, p := range s.required {
-		if e := s.image.Select(p); e != nil {
-			// Few runtimes detect the CPU's level, so the baseline entry counts too.
-			os, arch, _ := platform.Split(p)
-			chosen = append(chosen, e.Target())
-			if arch != "arm" {
-				chosen = append(chosen, platform.New(os, arch, ""))
-			}
-		}
-	}
-	var entries []*inspect.Entry
-	for i := range s.image.Entries {
-		if e := &s.image.Entries[i]; !e.Data && (e.Target() == "" || slices.Contains(chosen, e.Target())) {
-			entries = append(entries, e)
-		}
-	}
-	return entries
-}
-
-func (s *subject) skip(what, why string) {
-	s.skipped = append(s.skipped, report.Skip{Image: s.name, What: what, Why: why})
-}
+// skip records what placement or gathering leaves unchecked. A check returns [subject.skipped].
+func (s *subject) skip(what, why string) { s.skips = append(s.skips, s.skipped(what, why)...) }
 
 func (s *subject) summary() report.Image {
 	image := report.Image{Image: s.name, Origins: origins(s.uses), Required: []report.Platform{}}

@@ -3,13 +3,32 @@ package check
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/archcheck/archcheck/internal/oci/platform"
+	"github.com/archcheck/archcheck/internal/phrase"
+	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
 )
 
-func unconstrained(r *run, subjects []*subject) []finding {
+// unconstrained fires when the policy lets an image lack a platform on which
+// its pod may land.
+var unconstrainedCheck = definition{
+	check:   report.Unconstrained,
+	title:   "not kept off other nodes",
+	release: unconstrained,
+	Explanation: report.Explanation{
+		Cause: "The policy lets an image lack a platform that the release supports, and nothing keeps its pod off " +
+			"such nodes. In a mixed cluster it fails whenever the scheduler picks one.",
+		Example: `
+images:
+  - match: ghcr.io/acme/legacy
+    platforms: [linux/amd64]    # and its pod has no nodeSelector`,
+		Remedy: "Give the pod a `nodeSelector` or a required node affinity on `kubernetes.io/arch` that admits only " +
+			"what the image has.",
+	},
+}
+
+func unconstrained(r *Run, subjects []*subject) []finding {
 	var findings []finding
 	for _, w := range r.workloads(subjects) {
 		if w.Partial {
@@ -23,13 +42,13 @@ func unconstrained(r *run, subjects []*subject) []finding {
 				narrowed := !anyAlike(p.promised, target) && p.subject.image.Select(target) == nil
 				return (narrowed || p.subject.excused(target)) && w.lands(target)
 			}
-			add := func(target report.Platform, message string) {
-				findings = append(findings, p.subject.finding(report.Unconstrained, target, []*use{p.use}, message, fence(p.subject, target)))
+			about := func(target report.Platform, message string) finding {
+				return p.subject.finding(report.Unconstrained, target, []*use{p.use}, message, selectorRemedy(p.subject, target))
 			}
 			release, _ := r.promise(p.Reference)
 			for _, target := range release {
 				if exposed(target) {
-					add(target, fmt.Sprintf("the policy lets it lack %s, and nothing keeps %s off such nodes", target, w))
+					findings = append(findings, about(target, fmt.Sprintf("the policy lets it lack %s, and nothing keeps %s off such nodes", target, w)))
 				}
 			}
 			if p.Operator == nil {
@@ -38,7 +57,9 @@ func unconstrained(r *run, subjects []*subject) []finding {
 			// operator-sdk scaffolds an affinity for four architectures, which tends to outlive the images.
 			for _, target := range w.pod.Invites("linux") {
 				if exposed(target) && !anyAlike(release, target) && !anyAlike(labelledPlatforms(p.Operator.Labels), target) {
-					add(target, fmt.Sprintf("it has no %s image, yet the node affinity in %s asks for such nodes", target, w))
+					f := about(target, "")
+					f.aroundPlatform("it has no ", fmt.Sprintf(" image, yet the node affinity in %s asks for such nodes", w))
+					findings = append(findings, f)
 				}
 			}
 		}
@@ -46,14 +67,8 @@ func unconstrained(r *run, subjects []*subject) []finding {
 	return merged(findings)
 }
 
-// excused reports whether the image lacks an architecture, and the policy waives that.
-func (s *subject) excused(target report.Platform) bool {
-	_, waived := s.rules.Waived[report.PlatformMissing]
-	return waived && s.readable() && !anyAlike(s.image.Platforms(), target)
-}
-
-// fence returns the remedy that keeps an image's pods off a platform.
-func fence(s *subject, off report.Platform) string {
+// selectorRemedy returns the remedy that keeps an image's pods off a platform.
+func selectorRemedy(s *subject, off report.Platform) remedy.Steps {
 	var systems, archs []string
 	for _, p := range s.image.Platforms() {
 		// No label tells variants apart.
@@ -63,19 +78,21 @@ func fence(s *subject, off report.Platform) string {
 			archs = append(archs, arch)
 		}
 	}
-	const lead = "Keep the pod to nodes that the image runs on:\n"
+	lead := remedy.Say("Keep the pod to nodes that the image runs on:")
 	switch {
 	case len(systems)+len(archs) == 0:
-		return "Publish the image for " + string(off) + "."
+		return remedy.Say("Publish the image for %s.", off)
 	case len(archs) == 0:
-		return lead + "  nodeSelector: {kubernetes.io/os: " + systems[0] + "}"
+		return lead.Show("nodeSelector: {kubernetes.io/os: " + systems[0] + "}")
 	case len(archs) == 1:
-		return lead + "  nodeSelector: {kubernetes.io/arch: " + archs[0] + "}"
+		return lead.Show("nodeSelector: {kubernetes.io/arch: " + archs[0] + "}")
 	}
-	return lead + `  affinity:
-    nodeAffinity:
-      requiredDuringSchedulingIgnoredDuringExecution:
-        nodeSelectorTerms:
-        - matchExpressions:
-          - {key: kubernetes.io/arch, operator: In, values: [` + strings.Join(archs, ", ") + "]}"
+	return lead.Show(
+		"affinity:",
+		"  nodeAffinity:",
+		"    requiredDuringSchedulingIgnoredDuringExecution:",
+		"      nodeSelectorTerms:",
+		"      - matchExpressions:",
+		"        - {key: kubernetes.io/arch, operator: In, values: ["+phrase.List(archs)+"]}",
+	)
 }

@@ -1,14 +1,35 @@
 package check
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 
-	"github.com/archcheck/archcheck/internal/registry/transport"
+	"github.com/archcheck/archcheck/internal/oci"
+	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
 )
+
+// unreachable fires when a fault, or a refusal that not-public does not report,
+// hides something that a check needs.
+var unreachableCheck = definition{
+	check:    report.Unreachable,
+	title:    "could not be checked",
+	access:   unreachable,
+	content:  layersUnread,
+	explains: Pulling | Starting,
+	Explanation: report.Explanation{
+		Cause: "The registry gave no answer that settles the matter: a network or TLS fault, a server error, a rate " +
+			"limit, a time-out, or a refusal where the image need not be public. The image may be sound. If " +
+			"nothing else fails, the exit code is 3. This check cannot be switched off or waived.",
+		Example: `
+Docker Hub answers 429, because the runner's address
+has used up its quota of anonymous pulls.`,
+		Remedy: "Run again. If it persists, log in to the registry, lower `--concurrency`, raise `--timeout`, or pass " +
+			"`--ca-file` for a private certificate authority.",
+		Needs: needsRetry, Why: "it could not be checked",
+	},
+}
 
 func unreachable(s *subject) []finding {
 	im := s.image
@@ -52,22 +73,22 @@ func (s *subject) refusal() []finding {
 		}
 	}
 	return s.one(report.Unreachable, "it is private or missing, and could not be checked: "+tried,
-		"Check the name, and log in with an account that may pull it:\n  docker login "+s.asked().Registry)
+		remedy.Say("Check the name, and log in with an account that may pull it:").Run("docker", "login", s.asked().Registry))
 }
 
-func adviceFor(err error) string {
-	var fault *transport.Fault
-	switch {
-	case errors.As(err, &fault) && fault.Advice != "":
-		return fault.Advice
-	case fault != nil:
-		return "Run again. If it persists, check the registry's status and this machine's network; -v logs each request."
-	case errors.Is(err, context.DeadlineExceeded):
-		return "Run again with a longer --timeout; -v shows which requests are slow."
-	case errors.Is(err, context.Canceled):
-		return "Run again, and let it finish."
-	case errors.Is(err, fs.ErrPermission):
-		return "Log in with an account that may pull it (docker login), and run again."
+// layersUnread reports the entries whose layers are there and could not be read.
+func layersUnread(s *subject) []finding {
+	var findings []finding
+	for _, o := range s.opened {
+		err, p := o.contents.Err, o.entry.Target()
+		if err == nil {
+			continue
+		}
+		steps := adviceFor(err)
+		if errors.Is(err, oci.ErrLimit) {
+			steps = remedy.Say("Split or shrink the layer, or verify this image without --deep.")
+		}
+		findings = append(findings, s.finding(report.Unreachable, p, s.usesOn(p), fmt.Sprintf("its %s image could not be opened: %v", p, err), steps))
 	}
-	return "Check what is published under this name, and run again; -v logs each request."
+	return findings
 }

@@ -8,10 +8,29 @@ import (
 
 	"github.com/archcheck/archcheck/internal/kube/schedule"
 	"github.com/archcheck/archcheck/internal/oci/platform"
+	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
 )
 
-func unschedulable(r *run, subjects []*subject) []finding {
+// unschedulable fires when a workload has no node on a platform that its images
+// are required on, or none at all.
+var unschedulableCheck = definition{
+	check:   report.Unschedulable,
+	title:   "has no node",
+	release: unschedulable,
+	Explanation: report.Explanation{
+		Cause: "A workload's `nodeSelector` or required affinity, or with `--nodes` the nodes' taints, leave it no " +
+			"node of a platform that its images are required on. Its pods stay `Pending`. For a DaemonSet it is a " +
+			"warning, and nothing if another DaemonSet of the same image repository covers the platform.",
+		Example: `
+nodeSelector:
+  kubernetes.io/arch: amd64    # while linux/arm64 is required`,
+		Remedy: "Remove the selector, or add the toleration or the node label that the finding names. If the workload " +
+			"is meant for fewer platforms, give its images those `platforms` in a policy rule.",
+	},
+}
+
+func unschedulable(r *Run, subjects []*subject) []finding {
 	all := r.workloads(subjects)
 	systems := map[string]bool{} // those that some workload is written for, and runs on
 	for _, w := range all {
@@ -28,9 +47,9 @@ func unschedulable(r *run, subjects []*subject) []finding {
 		if w.daemon() {
 			siblings = daemons[w.mainRepository()]
 		}
-		found := w.shutOut(siblings, systems)
-		if len(found) == 0 && len(r.cluster.nodes) > 0 {
-			found = w.homeless(siblings)
+		found := w.platformsWithoutNode(siblings, systems)
+		if len(found) == 0 && len(r.Cluster.Nodes) > 0 {
+			found = w.noNodeAccepts(siblings)
 		}
 		for _, f := range found {
 			// A DaemonSet leaves no pod Pending: it merely skips the nodes.
@@ -52,7 +71,8 @@ func daemonsByRepository(all []*workload) map[string][]*workload {
 		}
 		for _, p := range w.pulls {
 			repository := p.subject.ref.Repository()
-			if key := [3]string{repository, keyOf(w.pod), platform.Join(w.reach)}; p.regular() && !seen[key] {
+			key := [3]string{repository, w.pod.Key(), platform.Join(w.reach)}
+			if p.regular() && !seen[key] {
 				seen[key], daemons[repository] = true, append(daemons[repository], w)
 			}
 		}
@@ -60,23 +80,24 @@ func daemonsByRepository(all []*workload) map[string][]*workload {
 	return daemons
 }
 
-// shutOut reports each platform that is required of the workload's images, and
+// platformsWithoutNode reports each platform that is required of the workload's images, and
 // on which it has no node.
-func (w *workload) shutOut(siblings []*workload, systems map[string]bool) []finding {
+func (w *workload) platformsWithoutNode(siblings []*workload, systems map[string]bool) []finding {
 	var findings []finding
 	for _, p := range w.wanted() {
-		if w.lands(p) && !w.doubtful || slices.ContainsFunc(siblings, func(s *workload) bool { return s.lands(p) }) {
+		if (w.lands(p) && !w.doubtful) || slices.ContainsFunc(siblings, func(s *workload) bool { return s.lands(p) }) {
 			continue
 		}
 		if !w.pod.Admits(p) {
 			// A release for two systems has parts for each, and no part for both.
-			if os, own := platform.OS(p), w.pod.Systems(); !systems[os] || len(own) == 0 || slices.Contains(own, os) {
+			os, own := platform.OS(p), w.pod.Systems()
+			if !systems[os] || len(own) == 0 || slices.Contains(own, os) {
 				refusal := w.pod.ExplainPlatform(p)
 				findings = append(findings, w.finding(report.Unschedulable, p, fmt.Sprintf("%s cannot be scheduled on %s: %s", w, p, refusal.Reason), w.admitRemedy(p, refusal)))
 			}
 			continue
 		}
-		if anyAlike(w.cluster.platforms, p) {
+		if anyAlike(w.cluster.Platforms, p) {
 			findings = append(findings, w.refused(p, fmt.Sprintf("%s cannot be scheduled on %s", w, p)))
 		}
 	}
@@ -84,17 +105,17 @@ func (w *workload) shutOut(siblings []*workload, systems map[string]bool) []find
 }
 
 // admitRemedy warns against lifting a selector that keeps an image from crashing.
-func (w *workload) admitRemedy(target report.Platform, refusal schedule.Refusal) string {
+func (w *workload) admitRemedy(target report.Platform, refusal schedule.Refusal) remedy.Steps {
 	for _, p := range w.pulls {
 		if s := p.subject; s.readable() && s.image.Select(target) == nil {
-			return fmt.Sprintf("%s has no %s image. If that is meant, narrow its `platforms` in the policy. Otherwise publish one first.\n%s", s.name, target, refusal.Remedy)
+			return remedy.Say("%s has no %s image. If that is meant, narrow its `platforms` in the policy. Otherwise publish one first.", s.name, target).Then(refusal.Remedy)
 		}
 	}
-	return refusal.Remedy + "\nIf it is meant to stay off, narrow the `platforms` of its images in the policy."
+	return refusal.Remedy.Say("If it is meant to stay off, narrow the `platforms` of its images in the policy.")
 }
 
-// homeless reports a workload that none of the nodes accepts.
-func (w *workload) homeless(siblings []*workload) []finding {
+// noNodeAccepts reports a workload that none of the nodes accepts.
+func (w *workload) noNodeAccepts(siblings []*workload) []finding {
 	if len(w.reach) > 0 && !w.doubtful {
 		return nil
 	}
@@ -107,8 +128,8 @@ func (w *workload) homeless(siblings []*workload) []finding {
 			return slices.ContainsFunc(siblings, func(s *workload) bool { return slices.Contains(s.reach, p) })
 		}
 		neglected := func(p report.Platform) bool { return w.pod.Admits(p) && !served(p) }
-		if w.otherSystem(w.cluster.platforms) != "" ||
-			slices.ContainsFunc(w.cluster.platforms, served) && !slices.ContainsFunc(w.cluster.platforms, neglected) {
+		covered := slices.ContainsFunc(w.cluster.Platforms, served) && !slices.ContainsFunc(w.cluster.Platforms, neglected)
+		if covered || w.otherSystem(w.cluster.Platforms) != "" {
 			return nil
 		}
 	}
@@ -117,10 +138,11 @@ func (w *workload) homeless(siblings []*workload) []finding {
 
 // refused reports that no node of platform p accepts it, or none at all if p is empty.
 func (w *workload) refused(p report.Platform, lead string) finding {
-	refusal := w.cluster.explain(w.pod, p)
+	refusal := w.cluster.Explain(w.pod, p)
 	f := w.finding(report.Unschedulable, p, lead+": "+refusal.Reason, refusal.Remedy)
 	if by := w.unfinished(); by != "" {
-		if reach := w.cluster.reach(w.pod.Tolerant()); p == "" && len(reach) > 0 || anyAlike(reach, p) {
+		reach := w.cluster.Reach(w.pod.Tolerant())
+		if (p == "" && len(reach) > 0) || anyAlike(reach, p) {
 			f.Message, f.advisory = f.Message+" (unless "+by+" adds a toleration)", true
 		}
 	}

@@ -1,4 +1,4 @@
-package check
+package diagnose
 
 import (
 	"cmp"
@@ -9,33 +9,26 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/archcheck/archcheck/discover"
+	"github.com/archcheck/archcheck/internal/kube/cluster"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/phrase"
 	"github.com/archcheck/archcheck/report"
+	"github.com/archcheck/archcheck/verify/internal/check"
 )
 
-// patient is a pod that does not run.
-type patient struct {
-	Pod
+// stuckPod is a pod that does not run.
+type stuckPod struct {
+	cluster.Pod
 	workload discover.Workload
 	// symptoms is empty if none of its containers has been tried.
 	symptoms []*symptom
 }
 
-// stage is how far a stuck container got.
-type stage int
-
-const (
-	waiting  stage = iota // the kubelet has not said that anything is wrong
-	pulling               // the pull fails
-	starting              // it was pulled, and does not start or keep running
-	blocked               // it was pulled, and the kubelet names a cause outside the image
-)
-
 // symptom is a container that does not run.
 type symptom struct {
-	patient   *patient
+	pod       *stuckPod
 	container *corev1.Container
-	stage     stage
+	stage     check.Stage
 	// reason is the kubelet's word for it, and detail the rest of what it says.
 	reason, detail string
 	// pulled is the digest that the node has, if it is known.
@@ -52,8 +45,8 @@ var pullReasons = []string{
 	"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError", "RegistryUnavailable", "SignatureValidationFailed",
 }
 
-// triage returns nil for a pod that runs, has completed or is being deleted.
-func triage(pod Pod) *patient {
+// readPod returns nil for a pod that runs, has completed or is being deleted.
+func readPod(pod cluster.Pod) *stuckPod {
 	spec, status := &pod.Object.Spec, &pod.Object.Status
 	if status.Phase == corev1.PodSucceeded || pod.Object.DeletionTimestamp != nil {
 		return nil
@@ -62,15 +55,15 @@ func triage(pod Pod) *patient {
 		pod.Origin.Kind, pod.Origin.Name, pod.Origin.Namespace = "Pod", pod.Object.Name, pod.Object.Namespace
 	}
 	pod.Origin.Via = report.Container
-	p := &patient{Pod: pod, workload: discover.Workload{Origin: pod.Origin, Pod: *spec, Live: true}}
+	p := &stuckPod{Pod: pod, workload: discover.Workload{Origin: pod.Origin, Pod: *spec, Live: true}}
 	var untried []*symptom
 	examine := func(containers []corev1.Container, statuses []corev1.ContainerStatus, mustKeepRunning bool) {
 		for i := range containers {
-			sy := &symptom{patient: p, container: &containers[i], reason: string(cmp.Or(status.Phase, "no status"))}
+			sy := &symptom{pod: p, container: &containers[i], stage: check.Waiting, reason: string(cmp.Or(status.Phase, "no status"))}
 			j := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == containers[i].Name })
 			switch {
 			case j >= 0 && !sy.read(&statuses[j], mustKeepRunning):
-			case sy.stage == waiting:
+			case sy.stage == check.Waiting:
 				untried = append(untried, sy)
 			default:
 				p.symptoms = append(p.symptoms, sy)
@@ -93,7 +86,7 @@ func triage(pod Pod) *patient {
 
 // over reports whether the pod has failed for good, so that it is a record of
 // the past and no longer stuck.
-func (p *patient) over() bool { return p.Object.Status.Phase == corev1.PodFailed }
+func (p *stuckPod) over() bool { return p.Object.Status.Phase == corev1.PodFailed }
 
 // read fills in the symptom from a container's status, and reports whether there is one.
 func (sy *symptom) read(status *corev1.ContainerStatus, mustKeepRunning bool) bool {
@@ -103,7 +96,7 @@ func (sy *symptom) read(status *corev1.ContainerStatus, mustKeepRunning bool) bo
 		sy.reason, sy.detail = cmp.Or(state.Waiting.Reason, sy.reason), state.Waiting.Message
 		switch reason := state.Waiting.Reason; {
 		case slices.Contains(pullReasons, reason):
-			sy.stage = pulling
+			sy.stage = check.Pulling
 			return true // a digest in the status would be that of an earlier image
 		case reason == "" || reason == "ContainerCreating" || reason == "PodInitializing":
 			return true
@@ -121,9 +114,9 @@ func (sy *symptom) read(status *corev1.ContainerStatus, mustKeepRunning bool) bo
 	default:
 		return false
 	}
-	sy.stage = starting
-	if sy.reason == "CreateContainerConfigError" || ended != nil && ended.Reason == "OOMKilled" {
-		sy.stage = blocked
+	sy.stage = check.Starting
+	if sy.reason == "CreateContainerConfigError" || (ended != nil && ended.Reason == "OOMKilled") {
+		sy.stage = check.Blocked
 	}
 	if ended != nil && sy.detail == "" {
 		sy.detail = strings.TrimSpace(fmt.Sprintf("exit code %d (%s) %s", ended.ExitCode, cmp.Or(ended.Reason, "Error"), ended.Message))
@@ -137,8 +130,13 @@ func (sy *symptom) read(status *corev1.ContainerStatus, mustKeepRunning bool) bo
 	return true
 }
 
+// blamesShortName reports whether the runtime refused the name for want of a registry.
+func (sy *symptom) blamesShortName() bool {
+	return strings.Contains(strings.ReplaceAll(sy.detail, "-", " "), "short name")
+}
+
 func (sy *symptom) reference() discover.Reference {
-	p, written := sy.patient, sy.container.Image
+	p, written := sy.pod, sy.container.Image
 	ref := discover.Reference{Image: written, Origin: p.Origin, Kubernetes: true, Workload: &p.workload, Container: sy.container}
 	ref.Origin.Written, ref.Origin.Container, ref.Origin.Line = written, sy.container.Name, cmp.Or(p.Lines[sy.container.Name], p.Origin.Line)
 	var parsed imageref.Ref
@@ -149,25 +147,26 @@ func (sy *symptom) reference() discover.Reference {
 }
 
 func podsOf(symptoms []*symptom) string {
-	patients := make([]*patient, len(symptoms))
+	stuck := make([]*stuckPod, len(symptoms))
 	for i, sy := range symptoms {
-		patients[i] = sy.patient
+		stuck[i] = sy.pod
 	}
-	return podNames(patients)
+	return podNames(stuck)
 }
 
 // podNames names some pods for a sentence, and their node if they have one and the same.
-func podNames(patients []*patient) string {
+func podNames(stuck []*stuckPod) string {
 	var names []string
-	node := patients[0].Object.Spec.NodeName
-	for _, p := range patients {
-		if names = append(names, strings.TrimPrefix(p.Object.Namespace+"/"+p.Object.Name, "/")); p.Object.Spec.NodeName != node {
+	node := stuck[0].Object.Spec.NodeName
+	for _, p := range stuck {
+		names = append(names, strings.TrimPrefix(p.Object.Namespace+"/"+p.Object.Name, "/"))
+		if p.Object.Spec.NodeName != node {
 			node = ""
 		}
 	}
 	slices.Sort(names)
 	names = slices.Compact(names)
-	text := "pods " + some(names)
+	text := "pods " + phrase.Some(names, 3)
 	if len(names) == 1 {
 		text = "pod " + names[0]
 	}

@@ -1,0 +1,138 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+	"time"
+
+	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/builds"
+	"github.com/archcheck/archcheck/internal/oci/platform"
+	"github.com/archcheck/archcheck/report"
+)
+
+// hintTime bounds the search for a remedy, which never changes the verdict.
+const hintTime = time.Minute
+
+// hints are the facts that remedies draw on. They are gathered only for an
+// image that is at fault, and any of them may be missing.
+type hints struct {
+	// builds names this release's image for each platform that needs one, and
+	// rejected says why other images of a fitting name will not do.
+	builds   map[report.Platform]string
+	rejected map[report.Platform][]string
+	// release is the nearest one that has every required platform.
+	release *inspect.Image
+	// parent is the index that lists a pinned manifest.
+	parent *inspect.Image
+	// alias is the existing tag that differs from an absent one by a v.
+	alias        string
+	aliasWhole   bool
+	near         []string
+	noRepository bool
+}
+
+func (r *Run) advise(ctx context.Context, s *subject) {
+	ctx, cancel := context.WithTimeout(ctx, hintTime)
+	defer cancel()
+	// A search costs pulls, so none is made for what nobody has to act on.
+	counts := func(check report.Check) bool {
+		severity, _, _ := r.severity(check, s.name)
+		return (severity == report.Error || severity == report.Warning) && slices.ContainsFunc(s.uses, func(u *use) bool { return !u.weak() })
+	}
+	if s.absent() && s.ref.Digest == "" && counts(report.NotFound) {
+		r.adviseAbsent(ctx, s)
+	}
+	if !s.readable() {
+		return
+	}
+	var lacking []report.Platform
+	if counts(report.PlatformMissing) {
+		lacking = s.lacking()
+	}
+	if s.ref.Digest != "" {
+		moved := s.image.TagDigest != "" && s.image.TagDigest != s.ref.Digest
+		if !s.image.Index && (moved || len(lacking) > 0) {
+			s.hints.parent = r.siblings.Parent(ctx, s.ref, len(lacking) > 0)
+		}
+		if len(lacking) > 0 && s.hints.parent == nil && s.ref.Tag != "" {
+			s.hints.release = r.siblings.Whole(ctx, s.ref.WithTag(s.ref.Tag), s.required)
+		}
+	} else {
+		needed := slices.Clone(lacking)
+		for _, e := range s.entries() {
+			lost := gone(e) && counts(report.ManifestMissing)
+			mislabelled := e.Mislabelled() && counts(report.PlatformMismatch)
+			if e.Platform != "" && (lost || mislabelled) {
+				needed = append(needed, e.Platform)
+			}
+		}
+		if counts(report.BlobMissing) {
+			needed = append(needed, s.damaged()...)
+		}
+		needed = append(needed, s.unstartable()...)
+		for _, p := range s.required {
+			if counts(report.PlatformInvalid) && s.image.Select(p) == nil && !slices.Contains(s.lacking(), p) {
+				needed = append(needed, p)
+			}
+		}
+		r.findBuilds(ctx, s, platform.Set(needed))
+	}
+	if len(lacking) > 0 && s.hints.parent == nil && s.hints.release == nil {
+		s.hints.release = r.siblings.Release(ctx, s.ref, s.required)
+	}
+}
+
+func (r *Run) adviseAbsent(ctx context.Context, s *subject) {
+	required := s.required
+	if s.data() {
+		required = nil
+	}
+	if alias, ok := builds.Alias(s.ref); ok && r.siblings.Whole(ctx, alias, nil) != nil {
+		s.hints.alias = alias.Tag
+		s.hints.aliasWhole = r.siblings.Whole(ctx, alias, required) != nil || r.Client.Image(ctx, alias.String(), nil).Labels()[bundleLabel] != ""
+		if !s.hints.aliasWhole {
+			r.findBuilds(ctx, s, required)
+		}
+		return
+	}
+	_, err := r.siblings.Tags(ctx, s.ref)
+	s.hints.noRepository = errors.Is(err, fs.ErrNotExist)
+	if err == nil {
+		s.hints.near = r.siblings.Near(ctx, s.ref)
+	}
+	r.findBuilds(ctx, s, required)
+}
+
+func (r *Run) findBuilds(ctx context.Context, s *subject, platforms []report.Platform) {
+	s.hints.builds, s.hints.rejected = map[report.Platform]string{}, map[report.Platform][]string{}
+	need := builds.Need{Image: s.image, Platforms: platforms, Unstartable: s.unstartable(), Damaged: s.damaged()}
+	for p, choice := range r.siblings.Pick(ctx, need) {
+		s.hints.rejected[p] = choice.Rejected
+		if choice.Build != nil {
+			s.hints.builds[p] = choice.Build.Image.Name
+		}
+	}
+}
+
+// damaged returns the platforms whose entry has lost a layer.
+func (s *subject) damaged() (platforms []report.Platform) {
+	for _, o := range s.opened {
+		if len(o.contents.Missing) > 0 {
+			platforms = append(platforms, o.entry.Target())
+		}
+	}
+	return platforms
+}
+
+// unstartable returns the platforms whose entry is proved not to start.
+func (s *subject) unstartable() (platforms []report.Platform) {
+	for _, f := range s.run.settle(append(binaryMismatch(s), cannotStart(s)...)) {
+		if f.Severity == report.Error {
+			platforms = append(platforms, f.Platform)
+		}
+	}
+	return platforms
+}

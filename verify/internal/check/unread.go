@@ -1,0 +1,30 @@
+package check
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/archcheck/archcheck/discover"
+	"github.com/archcheck/archcheck/report"
+)
+
+// unread reports the inputs whose images stay unknown, unless an error about
+// the input itself already says why.
+func unread(missed []discover.Unread, findings []report.Finding) []finding {
+	var out []finding
+	for _, u := range missed {
+		explains := func(f report.Finding) bool {
+			inaccessible := f.Check == report.NotFound || f.Check == report.NotPublic || f.Check == report.Unreachable
+			return inaccessible && f.Image == u.Name && f.Severity == report.Error
+		}
+		if u.Name != "" && slices.ContainsFunc(findings, explains) {
+			continue
+		}
+		err := cmp.Or(u.Err, errors.ErrUnsupported)
+		f := newFinding(report.Unreachable, "it could not be fetched, so the images in it are unknown: "+err.Error(), adviceFor(err), u.Origin)
+		f.Image = u.Name
+		out = append(out, f)
+	}
+	return out
+}
