@@ -27,6 +27,9 @@ func TestOptions(t *testing.T) {
 		if _, err := verify.Run(t.Context(), found, opts); err == nil {
 			t.Errorf("%+v was accepted", opts)
 		}
+		if _, err := verify.Diagnose(t.Context(), nil, opts); err == nil {
+			t.Errorf("Diagnose accepted %+v", opts)
+		}
 	}
 	got, err := verify.Run(t.Context(), found, verify.Options{Client: client, Platforms: []report.Platform{"aarch64", "linux/arm64/v8"}})
 	if err != nil || !slices.Equal(got.Images[0].Required, []report.Platform{"linux/arm64"}) {

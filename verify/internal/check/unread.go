@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/archcheck/archcheck/discover"
+	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -23,7 +24,16 @@ func unread(missed []discover.Unread, findings []report.Finding) []finding {
 		}
 		err := cmp.Or(u.Err, errors.ErrUnsupported)
 		f := newFinding(report.Unreachable, "it could not be fetched, so the images in it are unknown: "+err.Error(), adviceFor(err), u.Origin)
-		f.Image = u.Name
+		if u.Check != "" && u.Check != report.Unreachable {
+			f.Check, f.Message = u.Check, err.Error()
+			f.Steps = remedy.Text(definitionOf(u.Check).Remedy)
+		}
+		if u.Remedy != nil {
+			f.Steps = u.Remedy
+		}
+		if u.Name != u.Origin.File {
+			f.Image = u.Name
+		}
 		out = append(out, f)
 	}
 	return out
