@@ -16,6 +16,7 @@ import (
 	"github.com/archcheck/archcheck/discover/internal/helm"
 	"github.com/archcheck/archcheck/discover/internal/imagescan"
 	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/oci/disk"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/registry/cache"
 	"github.com/archcheck/archcheck/report"
@@ -115,6 +116,8 @@ func (f *finder) target(ctx context.Context, target string) error {
 	}
 	info, err := os.Stat(target)
 	switch {
+	case disk.Named(target):
+		return f.imageOnDisk(ctx, target)
 	case err != nil:
 		return f.image(target, err)
 	case isChart(target, info.IsDir()):

@@ -42,7 +42,7 @@ func isRemoteChart(ref discover.Reference) bool {
 }
 
 func isOLMTarget(ref discover.Reference) bool {
-	parsed, _ := imageref.Parse(ref.Image)
+	parsed, _ := imageref.ParseAny(ref.Image)
 	return ref.Argument && parsed.NamedLikeOLM()
 }
 

@@ -66,6 +66,9 @@ type Entry struct {
 	// Config and Layers are set only for entries that were read.
 	Config *Config
 	Layers []Layer
+	// Missing lists the layers that an image on disk lacks, or holds with other
+	// bytes. Those of a registry are looked for only by [Client.Contents].
+	Missing []Layer
 }
 
 // Config is the part of an image's config that bears on where and how it starts.
@@ -83,6 +86,8 @@ type Config struct {
 	Env        []string
 	WorkingDir string
 	User       string
+	// DiffIDs has the digest of each layer once it is decompressed.
+	DiffIDs []string
 }
 
 // Layer is one layer of a manifest.

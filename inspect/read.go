@@ -1,12 +1,19 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
+	"runtime"
+	"slices"
 	"sync"
 
+	"github.com/opencontainers/go-digest"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/archcheck/archcheck/internal/oci"
+	"github.com/archcheck/archcheck/internal/oci/disk"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/report"
 )
@@ -30,6 +37,7 @@ func (c *Client) Image(ctx context.Context, name string, want func(report.Platfo
 	}
 	if ref.OnDisk() {
 		_ = c.read(ctx, im, ref, want)
+		findMissingLayers(ctx, c.registry.Repository(ref), im)
 		return im
 	}
 
@@ -81,6 +89,31 @@ func (c *Client) read(ctx context.Context, im *Image, ref imageref.Ref, want fun
 	return nil
 }
 
+// findMissingLayers reads the layers of an image on disk to their end. A registry
+// verifies what it is given, but nobody has verified a file.
+func findMissingLayers(ctx context.Context, repo oci.Repository, im *Image) {
+	var entries errgroup.Group
+	entries.SetLimit(runtime.GOMAXPROCS(0))
+	for i := range im.Entries {
+		e := &im.Entries[i]
+		entries.Go(func() error {
+			for _, l := range e.Layers {
+				if l.Foreign || slices.Contains(e.Missing, l) {
+					continue
+				}
+				found, err := repo.HasBlob(ctx, digest.Digest(l.Digest))
+				if err != nil && !errors.Is(err, disk.ErrDamaged) {
+					e.Err = cmp.Or(e.Err, err)
+				} else if !found {
+					e.Missing = append(e.Missing, l)
+				}
+			}
+			return nil
+		})
+	}
+	_ = entries.Wait() // each entry keeps its own error
+}
+
 // setVisibility goes by the answer that a stranger got.
 func (im *Image) setVisibility(answer error) {
 	// Some registries tell a stranger that a private image is absent.
@@ -118,6 +151,7 @@ func viewEntry(im *oci.Image, e oci.Entry) Entry {
 		view.Config = &Config{
 			Platform: e.Actual(), Variant: c.Variant, OSVersion: c.OSVersion, Created: c.Created.Time,
 			Labels: p.Labels, Entrypoint: p.Entrypoint, Cmd: p.Cmd, Env: p.Env, WorkingDir: p.WorkingDir, User: p.User,
+			DiffIDs: c.RootFS.DiffIDs,
 		}
 	}
 	return view

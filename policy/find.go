@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/paths"
 )
 
@@ -15,6 +16,9 @@ const FileName = ".archcheck.yaml"
 // repository, or else the working folder's. A target that is not on disk has
 // only the latter. The path is relative to the working folder where it can be.
 func Find(target string) string {
+	if ref, _ := imageref.ParseAny(target); ref.OnDisk() {
+		target = ref.Path
+	}
 	info, err := os.Stat(target)
 	if err != nil {
 		return fileIn(".")

@@ -98,6 +98,10 @@ type Config struct {
 		Entrypoint, Cmd, Env []string
 		WorkingDir, User     string
 	} `json:"config"`
+	// RootFS has the digest of each layer once it is decompressed.
+	RootFS struct {
+		DiffIDs []string `json:"diff_ids"`
+	} `json:"rootfs"`
 }
 
 // Date is a time that is zero where the config's is malformed.

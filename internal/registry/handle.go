@@ -9,5 +9,8 @@ func (h Handle) registryClient() *Client { return h.client }
 // Handle returns the handle of c.
 func (c *Client) Handle() Handle { return Handle{c} }
 
-// Of returns the client behind an *inspect.Client.
-func Of(holder interface{ registryClient() *Client }) *Client { return holder.registryClient() }
+// Holder is an *inspect.Client.
+type Holder interface{ registryClient() *Client }
+
+// Of returns the client behind holder.
+func Of(holder Holder) *Client { return holder.registryClient() }

@@ -117,12 +117,13 @@ func (c *Client) locateOnDisk(ctx context.Context, released imageref.Ref, from, 
 	}
 	ref.Digest = released.Digest
 	if ref.Tag == "" && released.Tag != "" {
-		ref.Tag, err = c.onDisk(ref).NameOf(ctx, released, shared)
+		ref.Tag, err = c.OnDisk(ref).NameOf(ctx, released, shared)
 	}
 	return ref, err
 }
 
-func (c *Client) onDisk(ref imageref.Ref) *disk.Repository {
+// OnDisk returns the layout or archive of ref, which one client lists only once.
+func (c *Client) OnDisk(ref imageref.Ref) *disk.Repository {
 	repo, _ := c.disks.LoadOrStore(ref.Path, disk.New(ref.Path))
 	return repo.(*disk.Repository)
 }

@@ -77,7 +77,7 @@ func (c *Client) Fresh() *Client {
 // where there are any. It never asks for the right to push. ref may be on disk.
 func (c *Client) Repository(ref imageref.Ref) oci.Repository {
 	if ref.OnDisk() {
-		return c.onDisk(ref)
+		return c.OnDisk(ref)
 	}
 	return c.open(ref, c.user)
 }

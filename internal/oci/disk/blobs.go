@@ -23,8 +23,11 @@ type readCloser struct {
 	io.Closer
 }
 
+// ErrDamaged is matched by the error for a blob whose bytes do not match its digest.
+var ErrDamaged = errors.New("damaged")
+
 func errDamaged(what string) error {
-	return unusable(fmt.Errorf("%s is damaged: its bytes do not match its digest", what))
+	return oci.Mark(fmt.Errorf("%s is %w: its bytes do not match its digest", what, ErrDamaged), oci.ErrUnusable)
 }
 
 // Blob implements [oci.Repository].

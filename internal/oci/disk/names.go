@@ -145,11 +145,11 @@ func (r *Repository) repositories() int {
 	return len(seen)
 }
 
-// Check returns an error if r cannot be read, or name does not select one image.
-func (r *Repository) Check(ctx context.Context, name string) error {
-	if err := r.open(ctx); err != nil {
+// Check returns an error if r cannot be read, or the name in ref does not select one image.
+func (r *Repository) Check(ctx context.Context, ref imageref.Ref) error {
+	if err := r.open(ctx); err != nil || ref.Digest != "" {
 		return err
 	}
-	_, err := r.find(name)
+	_, err := r.find(ref.Tag)
 	return err
 }

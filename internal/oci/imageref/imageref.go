@@ -4,6 +4,7 @@ package imageref
 import (
 	_ "crypto/sha256" // digests parse only when their hash is linked in
 	_ "crypto/sha512"
+	"errors"
 	"strings"
 
 	"github.com/distribution/reference"
@@ -17,8 +18,12 @@ type Ref struct {
 	Digest   string
 }
 
-// Parse fills in what Docker would: the registry, library/ and :latest.
+// Parse fills in what Docker would: the registry, library/ and :latest. It
+// refuses the name of an image on disk, so that oci:build is never asked of Docker Hub.
 func Parse(text string) (Ref, error) {
+	if NamesDisk(text) {
+		return Ref{}, errors.New("it names an image on disk, and not one in a registry")
+	}
 	named, err := reference.ParseNormalizedNamed(text)
 	if err != nil {
 		return Ref{}, err

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/archcheck/archcheck/inspect"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
@@ -26,22 +27,35 @@ GET /v2/acme/app/blobs/sha256:77af… answers 404`,
 	},
 }
 
+func (s *subject) missingLayers(e *inspect.Entry) []inspect.Layer {
+	for _, o := range s.opened {
+		if o.entry == e {
+			return o.contents.Missing
+		}
+	}
+	return e.Missing
+}
+
 func blobMissing(s *subject) []finding {
 	var findings []finding
-	for _, o := range s.opened {
+	state := "gone from the registry"
+	if s.onDisk() {
+		state = "absent or damaged in " + s.place()
+	}
+	for _, e := range s.entries() {
 		var names []string
-		for _, l := range o.contents.Missing {
+		for _, l := range s.missingLayers(e) {
 			names = append(names, imageref.ShortDigest(l.Digest))
 		}
-		p := o.entry.Target()
+		p := e.Target()
 		var message string
 		switch len(names) {
 		case 0:
 			continue
 		case 1:
-			message = fmt.Sprintf("layer %s of its %s image is gone from the registry", names[0], p)
+			message = fmt.Sprintf("layer %s of its %s image is %s", names[0], p, state)
 		default:
-			message = fmt.Sprintf("%d layers of its %s image are gone from the registry: %s", len(names), p, strings.Join(names, ", "))
+			message = fmt.Sprintf("%d layers of its %s image are %s: %s", len(names), p, state, strings.Join(names, ", "))
 		}
 		steps := remedy.Text("Push this platform's image again from where it was built, which restores its layers. " +
 			"Then find what removed them: often garbage collection that ran during a push, or a mirror that copied only manifests.")

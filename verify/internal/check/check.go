@@ -118,7 +118,7 @@ func (s *subject) apply(function func(*definition) imageCheck) []finding {
 	var findings []finding
 	for _, d := range definitions {
 		if check := function(d); check != nil {
-			findings = append(findings, check(s)...)
+			findings = append(findings, s.withDiskRemedies(check(s))...)
 		}
 	}
 	return s.run.settle(findings)
@@ -133,7 +133,11 @@ func (s *subject) check() []finding {
 	findings = append(findings, s.apply(byName)...)
 	if s.image != nil {
 		findings = append(findings, s.apply(byAccess)...)
-		if s.image.Rewritten != "" && s.visibility != report.Any {
+		switch {
+		case s.visibility == report.Any:
+		case s.ref.OnDisk():
+			findings = append(findings, s.skipped("visibility", "it is on disk, and has none before it is pushed")...)
+		case s.image.Rewritten != "":
 			findings = append(findings, s.skipped("visibility", "it was read through --rewrite, and a copy says nothing about the release's visibility")...)
 		}
 	}

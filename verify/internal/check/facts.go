@@ -44,7 +44,7 @@ func (s *subject) mustBe(v report.Visibility) bool {
 	if v == report.Private {
 		check = report.NotPrivate
 	}
-	return s.visibility == v && s.image.Rewritten == "" && s.run.Policy.Checks[check] != policy.Off
+	return s.visibility == v && s.image.Rewritten == "" && !s.onDisk() && s.run.Policy.Checks[check] != policy.Off
 }
 
 func gone(e *inspect.Entry) bool { return errors.Is(e.Err, fs.ErrNotExist) }
@@ -151,7 +151,7 @@ func (s *subject) enforces(check report.Check) bool {
 // asked returns the reference that the registry was asked for, which is the one
 // that a repair must name.
 func (s *subject) asked() imageref.Ref {
-	if ref, err := imageref.Parse(s.image.Rewritten); err == nil {
+	if ref, err := imageref.ParseAny(s.image.Rewritten); err == nil {
 		return ref
 	}
 	return s.ref

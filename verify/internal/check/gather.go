@@ -72,7 +72,9 @@ func (r *Run) examine(ctx context.Context, s *subject) error {
 	}
 	r.openLayers(ctx, s)
 	r.gatherSignature(ctx, s)
-	r.advise(ctx, s)
+	if !s.onDisk() {
+		r.advise(ctx, s)
+	}
 	return nil
 }
 

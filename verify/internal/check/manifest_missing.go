@@ -37,7 +37,7 @@ func manifestMissing(s *subject) []finding {
 		if e.Layers != nil {
 			part = "config"
 		}
-		message := fmt.Sprintf("the %s of %s is gone from the registry", part, imageref.ShortDigest(e.Digest))
+		message := fmt.Sprintf("the %s of %s is gone from %s", part, imageref.ShortDigest(e.Digest), s.place())
 		if e.Platform != "" {
 			message = fmt.Sprintf("the index lists %s, but %s", e.Platform, message)
 		}

@@ -31,6 +31,9 @@ func notFound(s *subject) []finding {
 	if !s.absent() {
 		return nil
 	}
+	if s.onDisk() {
+		return s.one(report.NotFound, s.image.Err.Error(), nil)
+	}
 	where := s.ref.Repository()
 	if s.image.Rewritten != "" {
 		where += " (asked as " + s.image.Rewritten + ")"

@@ -25,7 +25,7 @@ image: docker.io/bitnami/kubectl:1.31 # a subchart's hook`,
 }
 
 func registryNotAllowed(s *subject) []finding {
-	if s.rules.Allowed || s.ref.Path == "" || (s.scaffold() != "" && s.enforces(report.Placeholder)) {
+	if s.rules.Allowed || s.ref.Path == "" || s.ref.OnDisk() || (s.scaffold() != "" && s.enforces(report.Placeholder)) {
 		return nil
 	}
 	allowed := s.run.Policy.Registries

@@ -73,7 +73,7 @@ func byImage(refs []discover.Reference) [][]discover.Reference {
 func (r *Run) newSubject(group []discover.Reference) *subject {
 	s := &subject{run: r, name: group[0].Image}
 	if !slices.ContainsFunc(group, func(ref discover.Reference) bool { return ref.Err != nil }) {
-		s.ref, _ = imageref.Parse(s.name)
+		s.ref, _ = imageref.ParseAny(s.name)
 	}
 	s.rules = r.Policy.For(s.name, r.now)
 	s.visibility = cmp.Or(s.rules.Visibility, r.Visibility, r.Policy.Visibility, report.Public)
