@@ -25,6 +25,9 @@ type Options struct {
 	Stdin io.Reader
 	// CacheDir is where downloaded charts are kept. Empty keeps none.
 	CacheDir string
+	// Overlay holds content to read in place of some files', by their absolute
+	// paths with symbolic links resolved.
+	Overlay map[string][]byte
 }
 
 // ChartOptions are Helm's flags of the same names.

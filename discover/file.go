@@ -25,12 +25,15 @@ func (f *finder) file(ctx context.Context, path string) error {
 	if kustomize.IsFile(path) {
 		return f.folder(ctx, filepath.Dir(path))
 	}
-	text, err := document.ReadFile(path)
+	text, err := f.disk().ReadFile(path)
 	if err != nil {
 		return err
 	}
 	return f.text(path, text)
 }
+
+// disk reads the files that name images.
+func (f *finder) disk() document.Overlay { return f.opts.Overlay }
 
 // text reads a target by its content, whatever its name.
 func (f *finder) text(name string, text []byte) error {
