@@ -32,7 +32,7 @@ func (f *finder) chart(ctx context.Context, target string) error {
 		ReleaseName: options.ReleaseName, Namespace: options.Namespace, Values: slices.Concat(f.helm.files, f.helm.flags),
 		KubeVersion: options.KubeVersion, APIVersions: options.APIVersions,
 	}
-	return f.renderChart(ctx, c, config, f.helm.profiles)
+	return f.renderChart(ctx, c, config, f.profilesFor(target))
 }
 
 // render renders a chart once, with the run's means of fetching and its limits.
@@ -48,22 +48,24 @@ func (f *finder) renderChart(ctx context.Context, c *helm.Chart, config helm.Con
 		f.result.Notes = append(f.result.Notes, name+" is a library chart, which renders nothing by itself.")
 		return nil
 	}
-	release, err := f.render(ctx, c, config)
-	if err != nil {
-		return err
-	}
 	r := f.newChartReader()
-	r.take(ctx, release, nil)
+	release, defaultsErr := f.render(ctx, c, config)
+	switch {
+	case defaultsErr == nil:
+		r.take(ctx, release, nil)
+	case len(profiles) == 0:
+		return defaultsErr
+	}
 	for _, profile := range profiles {
 		config.Values = profile.values
-		release, err := f.render(ctx, c, config)
+		rendered, err := r.takeProfile(ctx, c, config, profile.name)
 		if err != nil {
-			return fmt.Errorf("profile %s: %w", profile.name, err)
+			return err
 		}
-		r.take(ctx, release, func(ref *Reference) bool {
-			ref.Origin.Profile = profile.name
-			return !r.uses[use(ref)]
-		})
+		if defaultsErr != nil && release == nil {
+			release, f.profileAdds[profile.name] = rendered, true
+			f.note(fmt.Sprintf("The defaults of %s do not render (%v). Its profiles were checked instead.", name, defaultsErr))
+		}
 	}
 	if f.opts.Chart.Optional {
 		if err := r.optional(ctx, release); err != nil {
@@ -75,6 +77,22 @@ func (f *finder) renderChart(ctx context.Context, c *helm.Chart, config helm.Con
 		return nil // if time ran out, these say on what
 	}
 	return ctx.Err()
+}
+
+// takeProfile renders a chart with a profile's config, and adds what no render before it had.
+func (r *chartReader) takeProfile(ctx context.Context, c *helm.Chart, config helm.Config, name string) (*helm.Release, error) {
+	before := len(r.result.References)
+	release, err := r.render(ctx, c, config)
+	if err == nil {
+		r.take(ctx, release, func(ref *Reference) bool {
+			ref.Origin.Profile = name
+			return !r.uses[use(ref)]
+		})
+	} else {
+		err = fmt.Errorf("profile %s: %w", name, err)
+	}
+	r.profileAdds[name] = r.profileAdds[name] || err != nil || len(r.result.References) > before
+	return release, err
 }
 
 // loadChart returns nil, and no error, for a chart that could not be fetched.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/archcheck/archcheck/discover/internal/helm"
 	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/glob"
 	"github.com/archcheck/archcheck/policy"
 )
 
@@ -24,6 +25,15 @@ type chartProfile struct {
 	name string
 	// values replace those of the chart's config.
 	values []helm.Values
+	// match is a glob on the paths of the charts that it is for. Empty means all.
+	match string
+}
+
+// profilesFor returns the profiles for the chart at a path.
+func (f *finder) profilesFor(chart string) []chartProfile {
+	return slices.DeleteFunc(slices.Clone(f.helm.profiles), func(p chartProfile) bool {
+		return p.match != "" && !glob.Path{Base: f.policyFolder(), Pattern: p.match}.Match(chart)
+	})
 }
 
 func (f *finder) prepareCharts(ctx context.Context) (err error) {
@@ -47,7 +57,7 @@ func (f *finder) prepareCharts(ctx context.Context) (err error) {
 				return fmt.Errorf("profile %s: %w", profile.Name, err)
 			}
 			// A profile's values lie above the -f files and below the --set flags.
-			h.profiles = append(h.profiles, chartProfile{profile.Name, slices.Concat(h.files, values, h.flags)})
+			h.profiles = append(h.profiles, chartProfile{profile.Name, slices.Concat(h.files, values, h.flags), profile.Match})
 		}
 	}
 	f.helm = h

@@ -34,7 +34,8 @@ func isCompose(name string, docs []*yaml.Node) bool {
 
 // composeFiles reads a folder's Compose files as Compose would be run on them:
 // the base file with its override, and each variant laid over the base file.
-func (f *finder) composeFiles(sources []compose.Source) error {
+// failed is given the fault of a file, and returns nil if the others are to be read.
+func (f *finder) composeFiles(sources []compose.Source, failed func(file string, err error) error) error {
 	type key struct{ dir, variant string }
 	named := map[key]compose.Source{}
 	keyOf := func(source compose.Source) (key, bool) {
@@ -63,7 +64,10 @@ func (f *finder) composeFiles(sources []compose.Source) error {
 		}
 		project, err := compose.Load(layers...)
 		if err != nil {
-			return err
+			if err := failed(source.File, err); err != nil {
+				return err
+			}
+			continue
 		}
 		projects[source.File] = project
 		for _, file := range project.Uses {
@@ -72,12 +76,15 @@ func (f *finder) composeFiles(sources []compose.Source) error {
 	}
 	seen := map[string]bool{}
 	for _, source := range sources {
-		if used[source.File] && slices.ContainsFunc(sources, func(s compose.Source) bool { return !used[s.File] }) {
+		included := used[source.File] && slices.ContainsFunc(sources, func(s compose.Source) bool { return !used[s.File] })
+		if included || projects[source.File] == nil {
 			continue
 		}
 		refs, err := f.services(projects[source.File])
 		if err != nil {
-			return err
+			if err := failed(source.File, err); err != nil {
+				return err
+			}
 		}
 		for _, ref := range refs {
 			if id := fmt.Sprint(ref.Origin, ref.Platform); !seen[id] {

@@ -16,9 +16,12 @@ import (
 // Options say how targets are read. The zero value reads local targets with
 // their defaults.
 type Options struct {
-	// Policy supplies extraImages, imagePaths and chart profiles. It may be nil.
+	// Policy supplies extraImages, imagePaths, exclusions and chart profiles. It may be nil.
 	Policy *policy.Policy
-	Chart  ChartOptions
+	// Exclude holds globs on paths, from the working folder, that a folder walk
+	// passes over with all below them.
+	Exclude []string
+	Chart   ChartOptions
 	// Fetcher gets what is not on disk. Without one, such targets are errors.
 	Fetcher Fetcher
 	// Stdin is read for the target "-".
@@ -71,6 +74,8 @@ type Result struct {
 	References []Reference
 	// Unread lists the parts that could not be read, whose images are therefore unknown.
 	Unread []Unread
+	// Excluded lists the files and folders that an exclusion kept from being read.
+	Excluded []string
 	// Notes are remarks for the summary.
 	Notes []string
 	// HasChart says that a target was or held a chart, so that the chart options applied.

@@ -27,9 +27,13 @@ const stdinName = "<stdin>"
 
 // Find reads the targets and the policy's extraImages. A target is a file, a
 // folder, "-", an oci:// chart or an image reference. An error means that one
-// of them could not be read; finding no image is not an error.
+// of them could not be read. Finding no image is not an error, and a part of a
+// folder that cannot be read is in [Result.Unread].
 func Find(ctx context.Context, targets []string, opts Options) (*Result, error) {
 	f := newFinder(opts)
+	if err := f.loadExclusions(); err != nil {
+		return nil, err
+	}
 	for i, target := range targets {
 		if !slices.Contains(targets[:i], target) {
 			f.later(job{name: target, read: func(ctx context.Context) error { return f.readTarget(ctx, target) }})
@@ -44,6 +48,7 @@ func Find(ctx context.Context, targets []string, opts Options) (*Result, error) 
 			f.add(opts.Policy.File, ref)
 		}
 	}
+	f.noteUnusedSettings(targets)
 	f.finish()
 	return &f.result, nil
 }
@@ -61,6 +66,11 @@ type finder struct {
 	// unknown and unused are files that seem to name images, but are of no known
 	// form, or lie unused under a kustomization.
 	unknown, unused []string
+	// empty are the files in folders that are named like manifests or lists, and hold nothing.
+	empty      []string
+	exclusions []*exclusion
+	// profileAdds says, of each profile that was applied, whether it brought out more than the defaults.
+	profileAdds map[string]bool
 	// imageless are the Compose services that have neither an image nor a build.
 	imageless []string
 	// imagelessTargets are the targets that name no image.
@@ -73,7 +83,7 @@ func newFinder(opts Options) *finder {
 	if opts.Chart.FilterLog {
 		helm.FilterLog()
 	}
-	return &finder{opts: opts, charts: &helm.Remote{Fetcher: opts.Fetcher, Cache: cache.Open(opts.CacheDir)}}
+	return &finder{opts: opts, profileAdds: map[string]bool{}, charts: &helm.Remote{Fetcher: opts.Fetcher, Cache: cache.Open(opts.CacheDir)}}
 }
 
 // readTarget reads a target, and remembers if it led to nothing.
@@ -100,6 +110,7 @@ func (f *finder) finish() {
 	f.catalog.markSuperseded(f.result.References)
 	f.noteEach("Images in these files were not read, because they are not manifests, Compose files or lists", f.unknown)
 	f.noteEach("Images in these files were not read, because the kustomization above them does not use them", f.unused)
+	f.noteAll("These files are empty", f.empty)
 	f.noteEach("These Compose services have neither image nor build", f.imageless)
 	if len(f.result.References) > 0 {
 		f.noteEach("These targets name no image", f.imagelessTargets)

@@ -20,6 +20,8 @@ type sourceKind int
 const (
 	// kindOther names no image.
 	kindOther sourceKind = iota
+	// kindEmpty is named like a manifest or a list, and holds nothing.
+	kindEmpty
 	// kindUnknown seems to name images, but is of no known form.
 	kindUnknown
 	// kindManifests holds Kubernetes objects or the entries of a catalog.
@@ -59,10 +61,17 @@ var (
 // classify works out what a file is. Its text is as [document.Text] returns it.
 func classify(name string, text []byte, how reached) (source, error) {
 	s := source{name: name, text: text}
+	empty := len(bytes.TrimSpace(text)) == 0
+	expected := how == named || hasDocumentName(name) || hasListName(name)
+	// The command that should have filled a file may have failed, and other files must not hide that.
 	switch {
-	case how == named && len(bytes.TrimSpace(text)) == 0:
-		// The command that should have filled it has failed, and other targets must not hide that.
+	case empty && how == named:
 		return s, fmt.Errorf("%s: it is empty, so it has no images to check", name)
+	case empty && expected:
+		s.kind = kindEmpty
+		return s, nil
+	case expected && failedDownload(text) != nil:
+		return s, &document.Error{File: name, Err: failedDownload(text)}
 	case how == named && isTextList(text):
 		s.refs = textList(text)
 		isList, err := isNamedList(name, s.refs)
@@ -83,7 +92,7 @@ func classify(name string, text []byte, how reached) (source, error) {
 		return s, err
 	}
 	s.classifyDocuments(how)
-	if how == named && s.kind == kindUnknown {
+	if how == named && (s.kind == kindUnknown || s.kind == kindOther) && len(s.docs) > 0 {
 		return s, fmt.Errorf("%s: it is no manifest, catalog, Compose file or list of images; if it holds a chart's values, name the chart and pass it with -f", name)
 	}
 	return s, nil
@@ -126,11 +135,13 @@ func (f *finder) read(s source) error {
 	case kindManifests:
 		return f.manifests(s.name, s.text, s.docs)
 	case kindCompose:
-		return f.composeFiles([]compose.Source{{File: s.name, Docs: s.docs}})
+		return f.composeFiles([]compose.Source{{File: s.name, Docs: s.docs}}, func(_ string, err error) error { return err })
 	case kindList:
 		f.add(s.name, s.refs...)
 	case kindUnknown:
 		f.unknown = append(f.unknown, f.relative(s.name))
+	case kindEmpty:
+		f.empty = append(f.empty, f.relative(s.name))
 	case kindOther:
 	}
 	return nil
@@ -138,4 +149,13 @@ func (f *finder) read(s source) error {
 
 func hasDocumentName(path string) bool {
 	return slices.Contains([]string{".yaml", ".yml", ".json", ".jsonl", ".ndjson"}, strings.ToLower(filepath.Ext(path)))
+}
+
+// listTypes are the extensions of text lists.
+var listTypes = []string{".txt", ".list", ".lst"}
+
+// hasListName reports whether a file's name says that it lists images, as images.txt does.
+func hasListName(path string) bool {
+	name := strings.ToLower(filepath.Base(path))
+	return strings.Contains(name, "image") && slices.Contains(listTypes, filepath.Ext(name))
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/phrase"
 	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
 	"github.com/archcheck/archcheck/verify"
@@ -29,6 +30,8 @@ type Options struct {
 	Policy *policy.Policy
 	// Shallow opens no layers, even where a policy says deep.
 	Shallow bool
+	// Strict makes a run in which anything was skipped [report.Incomplete].
+	Strict bool
 	// Discover and Verify go to those stages, with the client and each target's policy filled in.
 	Discover discover.Options
 	Verify   verify.Options
@@ -55,6 +58,9 @@ func Open(ctx context.Context, targets []string, opts Options) (*Gate, error) {
 	if !slices.ContainsFunc(g.releases, (*release).namesImages) {
 		lines := []string{strings.Join(targets, ", ")}
 		for _, r := range g.releases {
+			if len(r.found.Excluded) > 0 {
+				lines = append(lines, "These paths are excluded: "+phrase.Some(r.found.Excluded, 4)+".")
+			}
 			lines = append(lines, r.found.Notes...)
 		}
 		return nil, fmt.Errorf("%w in %s", ErrNoImages, strings.Join(lines, "\n"))
@@ -131,12 +137,15 @@ func (g *Gate) verifyEach(ctx context.Context) ([]*report.Report, error) {
 
 // judge joins the releases' reports, and gives the verdict on the whole.
 func (g *Gate) judge(parts []*report.Report) *report.Report {
-	all := combine(parts)
+	all := g.combine(parts)
 	all.Judge(g.opts.Verify.FailOn)
+	if g.opts.Strict && all.Result == report.Pass && len(all.Skipped) > 0 {
+		all.Result = report.Incomplete
+	}
 	return all
 }
 
-func combine(parts []*report.Report) *report.Report {
+func (g *Gate) combine(parts []*report.Report) *report.Report {
 	all := &report.Report{SchemaVersion: report.SchemaVersion, Deep: true}
 	for _, part := range parts {
 		all.Deep = all.Deep && part.Deep
@@ -144,6 +153,9 @@ func combine(parts []*report.Report) *report.Report {
 		all.Findings = append(all.Findings, part.Findings...)
 		all.Skipped = append(all.Skipped, part.Skipped...)
 		all.Notes = append(all.Notes, part.Notes...)
+	}
+	for _, r := range g.releases {
+		all.Excluded = append(all.Excluded, r.found.Excluded...)
 	}
 	all.Sort()
 	return all

@@ -8,7 +8,6 @@ import (
 	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/report"
-	"github.com/archcheck/archcheck/verify"
 )
 
 // Images lists the images and where each is written. It asks a registry only
@@ -19,7 +18,7 @@ func (g *Gate) Images(ctx context.Context) (*report.Report, error) {
 	for _, r := range g.releases {
 		found := *r.found
 		found.References = slices.DeleteFunc(slices.Clone(found.References), isRemoteChart)
-		parts = append(parts, verify.List(&found))
+		parts = append(parts, g.opts.verify(r.policy).List(&found))
 		for _, ref := range found.References {
 			if !isOLMTarget(ref) {
 				continue
@@ -29,11 +28,11 @@ func (g *Gate) Images(ctx context.Context) (*report.Report, error) {
 				return nil, err
 			}
 			if inner != nil {
-				parts = append(parts, verify.List(inner))
+				parts = append(parts, g.opts.verify(r.policy).List(inner))
 			}
 		}
 	}
-	return combine(parts), nil
+	return g.combine(parts), nil
 }
 
 // isRemoteChart reports whether ref is where images are written, not one of them.

@@ -21,28 +21,29 @@ func Find(target string) string {
 	}
 	info, err := os.Stat(target)
 	if err != nil {
-		return fileIn(".")
+		return In(".")
 	}
 	if !info.IsDir() {
 		target = filepath.Dir(target)
 	}
 	folder, err := filepath.Abs(target)
 	if err != nil {
-		return fileIn(".")
+		return In(".")
 	}
 	for {
-		if path := fileIn(folder); path != "" {
+		if path := In(folder); path != "" {
 			return paths.Relative(path)
 		}
 		parent := filepath.Dir(folder)
 		if parent == folder || exists(filepath.Join(folder, ".git")) || shared(parent) {
-			return fileIn(".")
+			return In(".")
 		}
 		folder = parent
 	}
 }
 
-func fileIn(folder string) string {
+// In returns the path of the policy file in a folder, or "" if it has none.
+func In(folder string) string {
 	for _, name := range []string{FileName, ".archcheck.yml"} {
 		if path := filepath.Join(folder, name); exists(path) {
 			return path

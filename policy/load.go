@@ -45,7 +45,7 @@ func Load(path string) (*Policy, error) {
 	return p, nil
 }
 
-var bareGlob = regexp.MustCompile(`(?m)^[^#\n]*\bmatch: +(\*[^\w\s]\S*|\*$)`)
+var bareGlob = regexp.MustCompile(`(?m)^[^#\n]*(?:\bmatch: +|\bexclude: +\[ *|- +)(\*[^\w\s]\S*|\*$)`)
 
 // explainSyntax adds the likely cause to YAML's complaint about match: **/app.
 func explainSyntax(err error, data []byte) error {
@@ -66,6 +66,7 @@ func (d *decoder) policyFields(p *Policy) fields {
 		"extraImages": func(v value) { p.ExtraImages = list(d, v, d.extraImage) },
 		"imagePaths":  func(v value) { p.ImagePaths = list(d, v, d.imagePath) },
 		"charts":      func(v value) { d.object(v, fields{"profiles": func(v value) { p.Profiles = d.profiles(v) }}) },
+		"exclude":     func(v value) { p.Exclude = list(d, v, d.exclusion) },
 		"images":      func(v value) { p.Rules = list(d, v, d.rule) },
 	}
 }
@@ -174,6 +175,7 @@ func (d *decoder) profiles(v value) []Profile {
 		p := Profile{Line: v.Line}
 		d.object(v, fields{
 			"name":   func(v value) { p.Name = d.text(v) },
+			"match":  func(v value) { p.Match = d.pathGlob(v) },
 			"values": func(v value) { p.Values = list(d, v, d.path) },
 			"set":    func(v value) { p.Set = list(d, v, d.assignment) },
 		}, "name")
@@ -183,6 +185,16 @@ func (d *decoder) profiles(v value) []Profile {
 		lines[p.Name] = v.Line
 		return p
 	})
+}
+
+func (d *decoder) exclusion(v value) Exclusion { return Exclusion{Glob: d.pathGlob(v), Line: v.Line} }
+
+func (d *decoder) pathGlob(v value) string {
+	pattern := d.text(v)
+	if err := glob.CheckPath(pattern); err != nil {
+		d.fail(v, "%w", err)
+	}
+	return pattern
 }
 
 func (d *decoder) assignment(v value) string {

@@ -25,6 +25,14 @@ type Policy struct {
 	ImagePaths  []ImagePath
 	Profiles    []Profile
 	Rules       []Rule
+	Exclude     []Exclusion
+}
+
+// Exclusion names paths that a folder walk passes over, with all below them.
+type Exclusion struct {
+	// Glob is relative to the folder of the policy's File.
+	Glob string
+	Line int
 }
 
 // Off is the severity of a check that is switched off.
@@ -49,6 +57,9 @@ type Profile struct {
 	Values []string
 	Set    []string
 	Line   int
+	// Match is a glob on the paths of the charts that it is for, relative to the
+	// folder of the policy's File. Empty means every chart.
+	Match string
 }
 
 // Rule changes the requirements for the images that it matches.

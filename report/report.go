@@ -17,6 +17,8 @@ type Report struct {
 	Images   []Image   `json:"images"`
 	Findings []Finding `json:"findings"`
 	Skipped  []Skip    `json:"skipped"`
+	// Excluded lists the files and folders that an exclusion kept from being read.
+	Excluded []string `json:"excluded,omitempty"`
 	// Notes are remarks on the run as a whole, such as components left unrendered.
 	Notes []string `json:"notes,omitempty"`
 }

@@ -14,6 +14,14 @@ func (f Finding) Fails(failOn Severity) bool {
 	return f.Severity == Error || f.Severity == Warning && failOn == Warning
 }
 
+// LeavesIncomplete reports whether the finding keeps a run at the level failOn
+// from passing, because something was not checked.
+func (f Finding) LeavesIncomplete(failOn Severity) bool {
+	// Only a policy makes unresolved a warning, and failOn takes that back.
+	takenBack := f.Check == Unresolved && f.Severity == Warning && failOn == Warning
+	return takenBack || (f.Check.Unchecked() && f.Severity == Error)
+}
+
 // Judge sets the Result from the findings. failOn is [Error] or [Warning].
 func (r *Report) Judge(failOn Severity) {
 	r.Result = Pass
@@ -22,9 +30,7 @@ func (r *Report) Judge(failOn Severity) {
 			r.Result = Fail
 			return
 		}
-		// Only a policy makes unresolved a warning, and failOn takes that back.
-		strict := f.Check == Unresolved && f.Severity == Warning && failOn == Warning
-		if (f.Check.Unchecked() && f.Severity == Error) || strict {
+		if f.LeavesIncomplete(failOn) {
 			r.Result = Incomplete
 		}
 	}
@@ -44,6 +50,7 @@ func (r *Report) Sort() {
 	r.Skipped = sorted(r.Skipped, func(a, b Skip) int {
 		return cmp.Or(cmp.Compare(a.Image, b.Image), cmp.Compare(a.What, b.What), cmp.Compare(a.Why, b.Why))
 	})
+	r.Excluded = sorted(r.Excluded, cmp.Compare)
 	r.Notes = sorted(r.Notes, cmp.Compare)
 }
 

@@ -98,8 +98,11 @@ func Run(ctx context.Context, found *discover.Result, opts Options) (*report.Rep
 
 // List returns the images in found with their origins, and asks no registry.
 // Its only findings are for content that could not be read.
-func List(found *discover.Result) *report.Report {
-	return (&check.Run{Policy: &policy.Policy{}}).List(found)
+func List(found *discover.Result) *report.Report { return Options{}.List(found) }
+
+// List is the function [List], with the severities of the options' policy.
+func (o Options) List(found *discover.Result) *report.Report {
+	return (&check.Run{Policy: cmp.Or(o.Policy, &policy.Policy{})}).List(found)
 }
 
 // Explain returns the manual's entry for a check.

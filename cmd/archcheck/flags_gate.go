@@ -19,11 +19,13 @@ type gateFlags struct {
 	requirements requirementFlags
 	targets      targetFlags
 	registry     registryFlags
+	strict       bool
 }
 
 func (f *gateFlags) register(cmd *cobra.Command) {
 	cmd.Flags().SortFlags = false
 	f.requirements.register(cmd)
+	cmd.Flags().BoolVar(&f.strict, "strict", false, "do not pass if anything was skipped")
 	f.targets.register(cmd)
 	f.registry.register(cmd)
 }
@@ -51,6 +53,7 @@ func (f *gateFlags) start(cmd *cobra.Command, targets []string, timeout time.Dur
 			return nil, err
 		}
 	}
+	s.opts.Strict = f.strict
 	s.opts.Shallow = cmd.Flags().Changed("deep") && !s.opts.Verify.Deep
 	s.opts.Discover = f.targets.opts
 	s.opts.Discover.Chart.FilterLog, s.opts.Discover.Chart.LimitMemory = true, true

@@ -20,6 +20,7 @@ type targetFlags struct {
 func (f *targetFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.policyFile, "policy", "", "policy `FILE` (default: the nearest .archcheck.yaml)")
+	flags.StringArrayVar(&f.opts.Exclude, "exclude", nil, "in a folder, pass over the paths that match `GLOB`, and all below them (repeatable)")
 	flags.StringSliceVarP(&f.opts.Chart.Values, "values", "f", nil, "chart values from `FILE` (repeatable)")
 	flags.StringArrayVar(&f.opts.Chart.Set, "set", nil, "chart values, as `KEY=VALUE` (repeatable)")
 	flags.StringArrayVar(&f.opts.Chart.SetString, "set-string", nil, "chart values that stay strings, as `KEY=VALUE` (repeatable)")

@@ -11,6 +11,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -28,8 +29,8 @@ const (
 	exitIncomplete = 3
 )
 
-// exitError ends a command with a code other than exitUsage, which every other
-// error gets. err is nil when the report has said it all.
+// exitError ends a command with a code. Every other error gets exitUsage.
+// err is nil when the report has said it all.
 type exitError struct {
 	code int
 	err  error
@@ -57,7 +58,10 @@ func exitFor(result report.Result) error {
 
 // exitForReport is [exitFor] for any report, even a list of images, which has no verdict.
 func exitForReport(r *report.Report) error {
-	if r.Result == "" && len(r.Findings) == 0 {
+	switch {
+	case slices.ContainsFunc(r.Findings, func(f report.Finding) bool { return f.Check == report.Unreadable }):
+		return &exitError{code: exitUsage}
+	case r.Result == "" && !slices.ContainsFunc(r.Findings, func(f report.Finding) bool { return f.Severity == report.Error }):
 		return nil
 	}
 	return exitFor(r.Result)

@@ -1,5 +1,5 @@
-// Package glob matches image names against the globs and prefixes of policies
-// and flags.
+// Package glob matches image names and paths against the globs and prefixes of
+// policies and flags.
 package glob
 
 import (

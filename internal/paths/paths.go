@@ -38,3 +38,11 @@ func Real(path string) string {
 	}
 	return path
 }
+
+// Within reports whether path is dir or lies below it, going by their names.
+func Within(dir, path string) bool {
+	dir, _ = filepath.Abs(dir)
+	path, _ = filepath.Abs(path)
+	below, err := filepath.Rel(dir, path)
+	return err == nil && filepath.IsLocal(below)
+}

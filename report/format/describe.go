@@ -26,6 +26,9 @@ func subject(f report.Finding) string {
 	if f.Image != "" || len(f.Origins) == 0 {
 		return f.Image
 	}
+	if f.Check == report.Unreadable {
+		return f.Origins[0].Written // the fault may lie in a file that this part uses
+	}
 	return cmp.Or(object(f.Origins[0]), f.Origins[0].File)
 }
 
@@ -128,7 +131,7 @@ func verdict(r *report.Report, failOn report.Severity) (word, rest string) {
 
 // leavesUnchecked reports whether the finding makes a run incomplete.
 func leavesUnchecked(f report.Finding) bool {
-	return f.Check == report.Unreachable && f.Severity == report.Error
+	return f.LeavesIncomplete(report.Error)
 }
 
 // plainFinding is a finding in clean lines of plain text, for the formats that

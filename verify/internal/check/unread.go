@@ -31,7 +31,7 @@ func unread(missed []discover.Unread, findings []report.Finding) []finding {
 		if u.Remedy != nil {
 			f.Steps = u.Remedy
 		}
-		if u.Name != u.Origin.File {
+		if u.Name != u.Origin.File && u.Check != report.Unreadable {
 			f.Image = u.Name
 		}
 		out = append(out, f)
