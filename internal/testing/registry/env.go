@@ -17,6 +17,7 @@ func Environ(home string) []string {
 		"XDG_CONFIG_HOME=" + filepath.Join(home, ".config"),
 		"XDG_RUNTIME_DIR=" + filepath.Join(home, ".run"),
 		"DOCKER_CONFIG=" + filepath.Join(home, ".docker"),
+		"DOCKER_AUTH_CONFIG=", "HELM_CONFIG_HOME=",
 		"HTTP_PROXY=" + closedProxy, "http_proxy=" + closedProxy,
 		"HTTPS_PROXY=" + closedProxy, "https_proxy=" + closedProxy,
 		"NO_PROXY=", "no_proxy=",

@@ -17,8 +17,6 @@ import (
 	"encoding/base64"
 	"encoding/pem"
 	"fmt"
-	"io"
-	"log"
 	"net/http/httptest"
 	"os"
 	"sync"
@@ -64,6 +62,9 @@ type Options struct {
 	TagPage int
 	// Latency delays every answer.
 	Latency time.Duration
+	// InMemory serves only those who connect through [Dial], which is what a test
+	// on the fake clock of testing/synctest needs.
+	InMemory bool
 	// Dir keeps the content in a folder rather than in memory.
 	Dir string
 }
@@ -108,8 +109,7 @@ func New(t TB, options Options) *Registry {
 func Start(options Options) (*Registry, error) {
 	prepareDistribution()
 	r := &Registry{options: options, latency: options.Latency}
-	r.server = httptest.NewUnstartedServer(r)
-	r.server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	r.server = newServer(r, options.InMemory)
 	host := r.server.Listener.Addr().String()
 	r.Store = NewStore(host, options.Dir)
 	r.referrersAPI = options.Referrers
@@ -152,7 +152,7 @@ func (r *Registry) configure() error {
 	default:
 		return fmt.Errorf("unknown kind of authentication %q", r.options.Auth)
 	}
-	r.app = handlers.NewApp(context.Background(), config)
+	onRealClock(func() { r.app = handlers.NewApp(context.Background(), config) })
 	return nil
 }
 
