@@ -33,7 +33,8 @@ type Options struct {
 	Insecure bool
 	// CAFile holds PEM certificates to trust besides the system's.
 	CAFile string
-	// Concurrency is the most requests in flight to one host. Zero means 64.
+	// Concurrency is the most requests in flight to one host. Zero means 64 at
+	// first, growing to 256 while the host keeps up.
 	Concurrency int
 	// CacheDir is where content is kept between runs, by digest.
 	CacheDir string

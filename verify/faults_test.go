@@ -8,19 +8,17 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/registry/transport"
 	testregistry "github.com/archcheck/archcheck/internal/testing/registry"
 	"github.com/archcheck/archcheck/report"
 	"github.com/archcheck/archcheck/verify"
@@ -42,7 +40,8 @@ var releases = map[report.Check]func(*testregistry.Repo){
 	},
 }
 
-// faultsOf returns the ways in which reg can misbehave.
+// faultsOf returns the ways in which reg can misbehave. The first is no passing fault:
+// it asks for a longer wait than a run will give.
 func faultsOf(reg *testregistry.Registry) []http.Handler {
 	page := func(status int) http.HandlerFunc {
 		return func(w http.ResponseWriter, _ *http.Request) {
@@ -61,8 +60,8 @@ func faultsOf(reg *testregistry.Registry) []http.Handler {
 		}
 	}
 	return []http.Handler{
+		testregistry.Status(429, "Retry-After: 900"), testregistry.Status(429, "Retry-After: 1"),
 		testregistry.Drop, testregistry.Status(500), testregistry.Status(503), testregistry.Status(429),
-		testregistry.Status(429, "Retry-After: 1"), testregistry.Status(429, "Retry-After: 900"),
 		page(200), page(403), page(404), page(502),
 		spoil(func(body []byte) []byte { return body[:len(body)/2] }),
 		spoil(func(body []byte) []byte { return []byte(strings.ReplaceAll(string(body), "arm64", "amd64")) }),
@@ -74,12 +73,18 @@ func faultsOf(reg *testregistry.Registry) []http.Handler {
 type schedule struct {
 	reg   *testregistry.Registry
 	truth map[string]report.Check
+	// transient says that every request is served if it is made often enough.
+	transient bool
 }
+
+// maxFailures is how often a transient schedule fails the requests for one thing.
+const maxFailures = 4
 
 func newSchedule(t *testing.T, seed uint64) schedule {
 	dice := rand.New(rand.NewPCG(seed, 0))
 	auth := []testregistry.Auth{testregistry.Hub, testregistry.GHCR}[dice.IntN(2)]
-	s := schedule{testregistry.New(t, testregistry.Options{Auth: auth, FirstScopeOnly: dice.IntN(4) == 0}), map[string]report.Check{}}
+	options := testregistry.Options{Auth: auth, FirstScopeOnly: dice.IntN(4) == 0, InMemory: true, Latency: 50 * time.Millisecond}
+	s := schedule{reg: testregistry.New(t, options), truth: map[string]report.Check{}}
 	defects := slices.Sorted(maps.Keys(releases))
 	for i := range 3 {
 		// The first image of every other schedule is broken.
@@ -92,33 +97,39 @@ func newSchedule(t *testing.T, seed uint64) schedule {
 		s.truth[repo.Ref("1")] = defect
 	}
 	faults := faultsOf(s.reg)
-	dice.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
-	faults = faults[:1+dice.IntN(3)]
+	chosen := dice.Perm(len(faults))[:1+dice.IntN(3)]
+	lasting := dice.IntN(4) == 0
+	s.transient = !lasting && !slices.Contains(chosen, 0)
 	rate := []float64{0.1, 0.2, 0.4, 1}[dice.IntN(4)]
 	kind := []string{"", "", "token", "manifests", "blobs"}[dice.IntN(5)]
 	expiry := dice.IntN(30)
 	var mu sync.Mutex
+	failures := map[string]int{} // by what was asked for
 	s.reg.SetFault(func(req testregistry.Request) http.Handler {
 		mu.Lock()
 		defer mu.Unlock()
-		if expiry--; expiry == 0 {
+		expiry--
+		if expiry == 0 {
 			s.reg.ExpireTokens()
 		}
-		if kind != "" && req.Kind != kind || dice.Float64() >= rate {
+		asked := req.Kind + req.Repo + req.Ref
+		spared := (kind != "" && req.Kind != kind) || (!lasting && failures[asked] == maxFailures)
+		if spared || dice.Float64() >= rate {
 			return nil
 		}
-		return faults[dice.IntN(len(faults))]
+		failures[asked]++
+		return faults[chosen[dice.IntN(len(chosen))]]
 	})
 	return s
 }
 
-// run returns the verdict, or an error if any finding, or the lack of one, is untrue.
-func (s schedule) run(ctx context.Context, cacheDir string) (report.Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+// run returns an error if any finding, or the lack of one, is untrue.
+func (s schedule) run(ctx context.Context, cacheDir string) error {
+	ctx, cancel := context.WithTimeout(transport.WithDialer(ctx, testregistry.Dial), 10*time.Minute)
 	defer cancel()
 	client, err := inspect.NewClient(inspect.Options{CacheDir: cacheDir})
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer client.Close()
 	found := &discover.Result{}
@@ -127,65 +138,46 @@ func (s schedule) run(ctx context.Context, cacheDir string) (report.Result, erro
 	}
 	got, err := verify.Run(ctx, found, verify.Options{Client: client})
 	if err != nil {
-		return "", err
+		return err
 	}
 	for name, defect := range s.truth {
 		reported := false
 		for _, f := range got.Findings {
 			if f.Image == name && f.Check != defect && f.Check != report.Unreachable {
-				return "", fmt.Errorf("false alarm on %s: %s: %s", name, f.Check, f.Message)
+				return fmt.Errorf("false alarm on %s: %s: %s", name, f.Check, f.Message)
+			}
+			if f.Check == report.Unreachable && s.transient {
+				return fmt.Errorf("no verdict on %s, though its faults pass: %s", f.Image, f.Message)
 			}
 			reported = reported || f.Image == name
 		}
 		if defect != "" && (!reported || got.Result == report.Pass) {
-			return "", fmt.Errorf("%s passed in spite of %s", name, defect)
+			return fmt.Errorf("%s passed in spite of %s", name, defect)
 		}
 	}
-	return got.Result, nil
+	return nil
 }
 
 // TestFaultSchedules shows that whatever a registry does, a run ends in the right
-// verdict or in none. `make race` runs it under the race detector.
+// verdict or in none, and in the right one if its faults pass.
 func TestFaultSchedules(t *testing.T) {
-	const count = 200
 	home := t.TempDir()
 	for _, variable := range testregistry.Environ(home) {
 		name, value, _ := strings.Cut(variable, "=")
 		t.Setenv(name, value)
 	}
-	// Every third schedule is logged in.
-	var schedules []schedule
-	var logins []string
-	for seed := range uint64(count) {
-		s := newSchedule(t, seed)
-		if schedules = append(schedules, s); seed%3 == 0 {
-			logins = append(logins, fmt.Sprintf(`%q: {"username": %q, "password": %q}`, s.reg.Host, testregistry.User, testregistry.Password))
-		}
-	}
-	authFile := filepath.Join(home, "auth.json")
-	t.Setenv("REGISTRY_AUTH_FILE", authFile)
-	if err := os.WriteFile(authFile, []byte(`{"auths": {`+strings.Join(logins, ",")+`}}`), 0o600); err != nil {
-		t.Fatal(err)
-	}
-
-	var group errgroup.Group
-	group.SetLimit(40)
-	var verdicts atomic.Int64
-	for seed, s := range schedules {
-		group.Go(func() error {
-			// They share one cache, as concurrent jobs on one machine do.
-			result, err := s.run(t.Context(), filepath.Join(home, "cache"))
-			if err != nil {
-				t.Errorf("seed %d: %v", seed, err)
-			} else if result != report.Incomplete {
-				verdicts.Add(1)
+	for seed := range uint64(200) {
+		synctest.Test(t, func(t *testing.T) {
+			s := newSchedule(t, seed)
+			if seed%3 == 0 {
+				t.Setenv("DOCKER_AUTH_CONFIG", string(s.reg.DockerConfig()))
 			}
-			return nil
+			// The second run is warm, with whatever the first could keep.
+			for _, run := range []string{"first", "second"} {
+				if err := s.run(t.Context(), filepath.Join(home, "cache")); err != nil {
+					t.Errorf("seed %d, %s run: %v", seed, run, err)
+				}
+			}
 		})
-	}
-	_ = group.Wait()
-	// Giving up at once would satisfy all the rest.
-	if t.Logf("%d of %d schedules reached a verdict", verdicts.Load(), count); verdicts.Load() < count/10 {
-		t.Error("too few schedules reached a verdict")
 	}
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/archcheck/archcheck/inspect"
 	"github.com/archcheck/archcheck/internal/print/terminal"
-	"github.com/archcheck/archcheck/internal/registry/transport"
 )
 
 // defaultTimeout is for runs that read only manifests. Reading layers and
@@ -36,7 +35,7 @@ func (f *registryFlags) register(cmd *cobra.Command) {
 	flags.BoolVar(&f.opts.Insecure, "insecure", false, "do not verify TLS certificates")
 	flags.StringVar(&f.opts.CAFile, "ca-file", "", "trust the CA certificates in this PEM `FILE` too")
 	flags.DurationVar(&f.timeout, "timeout", 0, "limit for the whole run; 0 is none (default 5m, but none for writes and --deep)")
-	flags.IntVar(&f.opts.Concurrency, "concurrency", transport.DefaultConcurrency, "most requests in flight to one registry")
+	flags.IntVar(&f.opts.Concurrency, "concurrency", 0, "most requests in flight to one registry (default 64, growing to 256 while it keeps up)")
 	flags.BoolVar(&f.noCache, "no-cache", false, "neither read nor write the cache")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "log each request to standard error")
 }
@@ -44,7 +43,7 @@ func (f *registryFlags) register(cmd *cobra.Command) {
 // client returns the run's registry client, which the caller closes.
 func (f *registryFlags) client(cmd *cobra.Command) (*inspect.Client, error) {
 	opts := f.opts
-	if opts.Concurrency < 1 {
+	if opts.Concurrency < 1 && cmd.Flags().Changed("concurrency") {
 		return nil, errors.New("--concurrency must be at least 1")
 	}
 	if f.timeout < 0 {

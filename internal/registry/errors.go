@@ -26,7 +26,11 @@ type Error struct {
 // StatusError returns the error for an answer whose body is of no use.
 func StatusError(host string, status int) error { return &Error{Host: host, Status: status} }
 
+// Error gives the registry's own reason, unless the status says it all.
 func (e *Error) Error() string {
+	if e.Unwrap() == nil {
+		return e.Host + " answered " + e.Words()
+	}
 	return fmt.Sprintf("%s answered %d %s", e.Host, e.Status, http.StatusText(e.Status))
 }
 

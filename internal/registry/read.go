@@ -46,20 +46,10 @@ func (r *repository) reference(tagOrDigest string) name.Reference {
 
 func (r *repository) Resolve(ctx context.Context, tagOrDigest string) (digest.Digest, error) {
 	head, err := r.who.puller.Head(ctx, r.reference(tagOrDigest))
-	if err == nil {
-		return digest.Digest(head.Digest.String()), nil
+	if err != nil {
+		return "", r.classify(err)
 	}
-	if err = r.classify(err); !worthGetting(ctx, err) {
-		return "", err
-	}
-	// Not every registry puts the digest, type and length in its answer to HEAD.
-	d, _, err := r.getManifest(ctx, tagOrDigest)
-	return d, err
-}
-
-// worthGetting reports whether a HEAD failed in a way that a GET may not.
-func worthGetting(ctx context.Context, err error) bool {
-	return err != nil && !Settled(err) && !errors.As(err, new(*transport.Fault)) && ctx.Err() == nil
+	return digest.Digest(head.Digest.String()), nil
 }
 
 func (r *repository) Manifest(ctx context.Context, tagOrDigest string) (digest.Digest, []byte, error) {
@@ -189,16 +179,7 @@ func (r *repository) statBlob(ctx context.Context, d digest.Digest) error {
 	if err == nil && !exists {
 		return r.notFound()
 	}
-	err = r.classify(err)
-	// Storage behind a redirect may be signed for GET alone.
-	if !worthGetting(ctx, err) && !errors.Is(err, fs.ErrPermission) {
-		return err
-	}
-	body, err := r.Blob(ctx, d)
-	if err == nil {
-		_ = body.Close()
-	}
-	return err
+	return r.classify(err)
 }
 
 func (r *repository) Tags(ctx context.Context) ([]string, error) {

@@ -79,7 +79,7 @@ func TestSignWritesOnlyWhatCosignWouldMiss(t *testing.T) {
 func TestSignWritesNothingOverWhatItCannotRead(t *testing.T) {
 	l := newLab(t, testregistry.Options{})
 	image := l.image(signing{Key: testsigstore.NewKey()})
-	l.reg.SetFault(testregistry.Fail(`GET .*\.sig`, 0, testregistry.Status(http.StatusInternalServerError)))
+	l.reg.SetFault(testregistry.Fail(`GET .*\.sig`, 0, testregistry.Status(http.StatusInternalServerError, lasting)))
 	if wrote, err := l.sign(image); wrote || err == nil {
 		t.Errorf("wrote %t, error %v", wrote, err)
 	}

@@ -27,6 +27,9 @@ const (
 
 // lab is a registry that the test is logged in to, and a Sigstore that stands
 // in for the public one.
+// lasting makes a fault one that is not waited out.
+const lasting = "Retry-After: 3600"
+
 type lab struct {
 	t         *testing.T
 	reg       *testregistry.Registry
@@ -48,7 +51,7 @@ func newLab(t *testing.T, options testregistry.Options) *lab {
 	t.Setenv("TUF_MIRROR", l.sigstore.URL)
 	t.Setenv("TUF_ROOT_JSON", l.file(l.sigstore.TUFRoot))
 	t.Setenv("COSIGN_REPOSITORY", "")
-	l.transport = must(transport.New(transport.Options{Pace: 0.05}))
+	l.transport = must(transport.New(transport.Options{}))
 
 	var logged bytes.Buffer
 	log.SetOutput(&logged)
@@ -222,7 +225,7 @@ func TestRegistryFaultsAreNoVerdict(t *testing.T) {
 		image := l.image(signing{Key: l.key, Bundle: bundle})
 		for _, status := range []int{http.StatusInternalServerError, http.StatusForbidden} {
 			for _, request := range []string{`referrers|\.sig`, "blobs/"} {
-				l.reg.SetFault(testregistry.Fail(request, 0, testregistry.Status(status)))
+				l.reg.SetFault(testregistry.Fail(request, 0, testregistry.Status(status, lasting)))
 				if got, err := l.verify(l.byKey, image); err == nil || errors.Is(err, ErrSigstore) {
 					l.t.Errorf("%d on %s: got %+v, %v", status, request, got, err)
 				}
@@ -232,7 +235,7 @@ func TestRegistryFaultsAreNoVerdict(t *testing.T) {
 			}
 		}
 		// A fault in the other form does not matter.
-		l.reg.SetFault(testregistry.Fail(map[bool]string{true: `\.sig`, false: "referrers"}[bundle], 0, testregistry.Status(http.StatusBadGateway)))
+		l.reg.SetFault(testregistry.Fail(map[bool]string{true: `\.sig`, false: "referrers"}[bundle], 0, testregistry.Status(http.StatusBadGateway, lasting)))
 		l.expect("other form", Verified, l.byKey, image)
 	})
 }

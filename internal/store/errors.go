@@ -10,7 +10,6 @@ import (
 	"oras.land/oras-go/v2/registry/remote/errcode"
 
 	"github.com/archcheck/archcheck/internal/oci/imageref"
-	"github.com/archcheck/archcheck/internal/registry/transport"
 )
 
 // ErrRefused matches errors that trying again will not change.
@@ -97,8 +96,6 @@ func WriteError(ref imageref.Ref, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, transport.ErrUploadElsewhere):
-		return because(err, "cannot upload to %s: %v. Name the registry by that address, or have it answer with relative URLs", ref.Repository(), bare(err))
 	case status == 0:
 		return fmt.Errorf("cannot write %s: %w", ref, bare(err))
 	case ref.Tag != "" && immutable(status, words):

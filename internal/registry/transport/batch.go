@@ -9,35 +9,38 @@ import (
 )
 
 const (
-	// batchSize keeps a token's URL, and the token itself, within servers' header limits.
-	batchSize = 20
+	// BatchSize is the most scopes in one token request. It keeps the URL, and the
+	// token itself, within servers' header limits.
+	BatchSize = 20
 	// batchWindow is how long scopes wait for another, and maxWindows how often.
 	batchWindow = time.Millisecond
 	maxWindows  = 8
-	// maxScouts bounds the requests that are wasted where only a batch's first
-	// scope is granted, and scoutPatience how long the others wait for them.
-	maxScouts     = 3
-	scoutPatience = time.Second
+	// maxProbes is how many requests find out whether a token is good for more than
+	// its first scope, and probeTimeout how long the others wait for the answer.
+	maxProbes    = 3
+	probeTimeout = time.Second
 )
 
-// batcher gets one token for the scopes that are wanted at the same moment.
+// batcher gets one token for the scopes that are wanted at the same moment. Quay
+// and Harbor grant them all. Other registries read only the first:
+// https://github.com/google/go-containerregistry/blob/v0.22.1/pkg/v1/remote/transport/bearer.go#L246
 type batcher struct {
-	// slots is how many requests the host may have in flight.
+	// slots is how many requests the host may have in flight at the start.
 	slots   int
 	mu      sync.Mutex
-	waiting []*wish
+	waiting []*scopeRequest
 	batches atomic.Int64
-	// useless is set once a scope's own token has worked where a batch's had not.
-	useless atomic.Bool
+	// disabled is set once a scope's own token has worked where a batch's had not.
+	disabled atomic.Bool
 
-	scouts atomic.Int64
-	// report closes reported, when the first scout is back.
-	report   func()
-	reported chan struct{}
+	probes atomic.Int64
+	// endProbe closes probed, when the first probe has its answer.
+	endProbe func()
+	probed   chan struct{}
 }
 
-// wish is one scope's wait for a token.
-type wish struct {
+// scopeRequest is one scope's wait for a token.
+type scopeRequest struct {
 	scope  string
 	fetch  func(scopes string) (*token, error)
 	done   chan struct{}
@@ -47,85 +50,87 @@ type wish struct {
 }
 
 func newBatcher(slots int) *batcher {
-	reported := make(chan struct{})
-	return &batcher{slots: slots, reported: reported, report: sync.OnceFunc(func() { close(reported) })}
+	probed := make(chan struct{})
+	return &batcher{slots: slots, probed: probed, endProbe: sync.OnceFunc(func() { close(probed) })}
 }
 
 // join adds scope to a batch, and returns its answer and whether it held other scopes.
-func (r *batcher) join(ctx context.Context, scope string, fetch func(scopes string) (*token, error)) (tok *token, shared bool, err error) {
-	w := &wish{scope: scope, fetch: fetch, done: make(chan struct{})}
-	r.mu.Lock()
-	r.waiting = append(r.waiting, w)
-	first := len(r.waiting) == 1
-	r.mu.Unlock()
+func (b *batcher) join(ctx context.Context, scope string, fetch func(scopes string) (*token, error)) (tok *token, shared bool, err error) {
+	r := &scopeRequest{scope: scope, fetch: fetch, done: make(chan struct{})}
+	b.mu.Lock()
+	b.waiting = append(b.waiting, r)
+	first := len(b.waiting) == 1
+	b.mu.Unlock()
 	if first {
-		r.deal(r.gather())
+		b.split(b.gather())
 	}
 	select {
-	case <-w.done:
-		return w.token, w.shared, w.err
+	case <-r.done:
+		return r.token, r.shared, r.err
 	case <-ctx.Done():
 		return nil, false, context.Cause(ctx)
 	}
 }
 
 // gather takes the waiting scopes once no more are arriving.
-func (r *batcher) gather() []*wish {
+func (b *batcher) gather() []*scopeRequest {
 	for seen, windows := 1, 1; ; windows++ {
 		time.Sleep(batchWindow)
-		r.mu.Lock()
-		wishes := r.waiting
-		complete := len(wishes) == seen || windows == maxWindows
+		b.mu.Lock()
+		requests := b.waiting
+		complete := len(requests) == seen || windows == maxWindows
 		if complete {
-			r.waiting = nil
+			b.waiting = nil
 		}
-		r.mu.Unlock()
+		b.mu.Unlock()
 		if complete {
-			return wishes
+			return requests
 		}
-		seen = len(wishes)
+		seen = len(requests)
 	}
 }
 
-// deal splits scopes into as few batches as will hold them. At the start of a
-// large run it makes one for each slot instead: the slots would otherwise idle,
-// now and while the scouts are out, when only a batch's first scope may go on.
-func (r *batcher) deal(wishes []*wish) {
-	n := (len(wishes) + batchSize - 1) / batchSize
-	if r.scouts.Load() == 0 && len(wishes) >= 2*r.slots {
-		n = max(n, r.slots)
+// split fetches the scopes in as few batches as will hold them. Until a probe has
+// its answer only the first scope of each batch may be used, so a large run starts
+// with one batch for each slot.
+func (b *batcher) split(requests []*scopeRequest) {
+	n := (len(requests) + BatchSize - 1) / BatchSize
+	if b.probes.Load() == 0 && len(requests) >= 2*b.slots {
+		n = max(n, b.slots)
 	}
-	r.batches.Add(int64(n))
+	b.batches.Add(int64(n))
 	for i := range n {
-		go grant(wishes[i*len(wishes)/n : (i+1)*len(wishes)/n])
+		go fetchBatch(requests[i*len(requests)/n : (i+1)*len(requests)/n])
 	}
 }
 
-func grant(batch []*wish) {
+func fetchBatch(batch []*scopeRequest) {
 	scopes := make([]string, len(batch))
-	for i, w := range batch {
-		scopes[i] = w.scope
+	for i, r := range batch {
+		scopes[i] = r.scope
 	}
 	tok, err := batch[0].fetch(strings.Join(scopes, " "))
-	for i, w := range batch {
-		if w.shared, w.err = len(batch) > 1, err; err == nil {
-			w.token = &token{value: tok.value, expires: tok.expires, shared: w.shared, borrowed: i > 0}
+	for i, r := range batch {
+		r.shared, r.err = len(batch) > 1, err
+		if err == nil {
+			r.token = &token{value: tok.value, expires: tok.expires, shared: r.shared, notFirstScope: i > 0}
 		}
-		close(w.done)
+		close(r.done)
 	}
 }
 
-// scout reports whether the caller is among the first to try a borrowed token,
-// and so must call report when it is done. The others wait for that, unless
-// they are too few for the waste to outweigh a round trip.
-func (r *batcher) scout(ctx context.Context) bool {
-	if r.scouts.Add(1) <= maxScouts {
-		time.AfterFunc(scoutPatience, r.report)
+// probe reports whether the caller is among the first to use a token for another
+// scope than its first, and so must call endProbe when it has an answer. The others
+// wait for that, unless one batch holds them all: a round trip then costs more
+// than their refusals would.
+func (b *batcher) probe(ctx context.Context) bool {
+	if b.probes.Add(1) <= maxProbes {
+		time.AfterFunc(probeTimeout, b.endProbe)
 		return true
 	}
-	if r.batches.Load() > 1 {
+	if b.batches.Load() > 1 {
 		select {
-		case <-r.reported:
+		case <-b.probed:
 		case <-ctx.Done():
 		}
 	}

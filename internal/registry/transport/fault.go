@@ -29,9 +29,10 @@ type Fault struct {
 
 func (f *Fault) Error() string { return f.Cause }
 
-// Permanent reports whether another attempt would end alike, for callers that
-// retry a streamed upload themselves.
+// Permanent reports whether another attempt would end alike, or enough were made.
 func (f *Fault) Permanent() bool { return f.permanent }
+
+func (f *Fault) stalled() bool { return errors.Is(f.err, errStalled) }
 
 func faultf(format string, args ...any) *Fault { return &Fault{Cause: fmt.Sprintf(format, args...)} }
 
@@ -41,10 +42,11 @@ func (f *Fault) final(advice string) *Fault {
 }
 
 const (
-	quotaAdvice    = "Log in to the registry for a larger quota, use a mirror with --rewrite, or run again once the quota returns."
-	obstacleAdvice = "Check whether a proxy, a firewall or a sign-in portal is in the way."
-	proxyAdvice    = "Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
-	proxyLogin     = "Put the proxy's credentials in HTTPS_PROXY and HTTP_PROXY."
+	quotaAdvice     = "Log in to the registry for a larger quota, use a mirror with --rewrite, or run again once the quota returns."
+	obstacleAdvice  = "Check whether a proxy, a firewall or a sign-in portal is in the way."
+	proxyAdvice     = "Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
+	plainHTTPAdvice = "Allow HTTP with --plain-http."
+	proxyLogin      = "Put the proxy's credentials in HTTPS_PROXY and HTTP_PROXY."
 )
 
 // tunnelRefusal is a proxy's answer to CONNECT.
@@ -75,14 +77,18 @@ func networkFault(host string, err error) *Fault {
 		f.Advice = proxyAdvice
 	case errors.As(err, &tunnel):
 		f = faultf("the proxy answered %v when asked for %s", tunnel, host)
-		if f.Advice = proxyAdvice; tunnel == http.StatusProxyAuthRequired {
+		f.Advice = proxyAdvice
+		if tunnel == http.StatusProxyAuthRequired {
 			f = f.final(proxyLogin)
 		}
 	case errors.As(err, &certificate):
 		f = faultf("the TLS certificate of %s is not trusted: %v", host, certificate.Err).
 			final("Give the registry's CA with --ca-file, or skip the verification with --insecure.")
+	case isTLSAlert(err) && errors.As(err, &op):
+		f = faultf("%s refused the TLS connection: %v", host, op.Err)
+		f.Advice = fmt.Sprintf("If it wants a client certificate, put client.cert and client.key in ~/.config/containers/certs.d/%s.", host)
 	case errors.As(err, &record):
-		f = faultf("%s does not speak HTTPS", host).final("Allow HTTP with --plain-http.")
+		f = faultf("%s does not speak HTTPS", host).final(plainHTTPAdvice)
 	case errors.As(err, &dns) && dns.IsNotFound:
 		f = faultf("the host %s does not exist in DNS", dns.Name).final("Check the registry's name, and this machine's DNS.")
 	case errors.As(err, &op):
@@ -91,6 +97,13 @@ func networkFault(host string, err error) *Fault {
 	}
 	f.err = err
 	return f
+}
+
+// isTLSAlert reports whether the server ended a TLS connection with an alert, for
+// which crypto/tls exports no type.
+func isTLSAlert(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Op == "remote error"
 }
 
 // statusFault returns the fault that a response stands for, or nil.
@@ -102,8 +115,7 @@ func statusFault(host string, resp *http.Response) *Fault {
 		f.throttled, f.wait, f.Advice = true, retryAfter(resp.Header), quotaAdvice
 		f.Cause = fmt.Sprintf("%s is rate-limiting this client (429)", host)
 		// Docker Hub's quota lasts hours, and comes with no Retry-After.
-		left, window, _ := strings.Cut(resp.Header.Get("Ratelimit-Remaining"), ";w=")
-		if seconds, _ := strconv.Atoi(window); left == "0" && f.wait == 0 && seconds > int(longestWait.Seconds()) {
+		if left, window, ok := parseQuota(resp.Header); ok && left == 0 && f.wait == 0 && window > longestWait {
 			f.Cause, f.permanent = fmt.Sprintf("the pull quota at %s is used up (429)", host), true
 		}
 	case status == http.StatusProxyAuthRequired:
@@ -116,6 +128,18 @@ func statusFault(host string, resp *http.Response) *Fault {
 		return nil
 	}
 	return f
+}
+
+// parseQuota reads Docker Hub's count of pulls, such as "76;w=21600":
+// https://docs.docker.com/docker-hub/usage/pulls/
+func parseQuota(header http.Header) (left int, window time.Duration, ok bool) {
+	count, period, ok := strings.Cut(header.Get("Ratelimit-Remaining"), ";w=")
+	if !ok {
+		return 0, 0, false
+	}
+	left, err := strconv.Atoi(count)
+	seconds, _ := strconv.Atoi(period)
+	return left, time.Duration(seconds) * time.Second, err == nil
 }
 
 // statusText does not use the server's own words, which could be anything.

@@ -8,14 +8,18 @@ import (
 	"time"
 )
 
-// limiter bounds the requests in flight to one host. A 429 halves the bound,
-// and successes slowly raise it again.
+// limiter bounds the requests in flight to one host, much as TCP bounds packets. The
+// bound grows from start towards ceiling while answers come promptly, and returns to
+// start when they do not. A 429 halves it, and after that it grows slowly, up to start.
 type limiter struct {
+	start, ceiling int
+
 	mu      sync.Mutex
-	ceiling float64
 	bound   float64
 	busy    int
 	waiting list.List // of chan struct{}, next first
+	// fastest is the shortest time that an answer took, by kind of request.
+	fastest map[string]time.Duration
 	// wave counts the cuts. Requests sent before a cut do not cause another.
 	wave int
 	// streak counts the cuts since the last success.
@@ -26,13 +30,17 @@ type limiter struct {
 	fulfilled atomic.Int64
 }
 
-type urgentKey struct{}
+func newLimiter(start, ceiling int) *limiter {
+	return &limiter{start: start, ceiling: ceiling, bound: float64(start), fastest: map[string]time.Duration{}}
+}
 
-// urgent marks a request that goes to the head of the queue, where its fresh
-// token will not expire.
-func urgent(ctx context.Context) context.Context { return context.WithValue(ctx, urgentKey{}, true) }
-
-func newLimiter(n int) *limiter { return &limiter{ceiling: float64(n), bound: float64(n)} }
+// acquireNow takes a slot even if none is free.
+func (l *limiter) acquireNow() (wave int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.busy++
+	return l.wave
+}
 
 // acquire waits for a slot and for any pause to end. It returns the wave to
 // give to [limiter.throttle].
@@ -40,7 +48,7 @@ func (l *limiter) acquire(ctx context.Context) (wave int, err error) {
 	turn := make(chan struct{})
 	l.mu.Lock()
 	place := l.waiting.PushBack(turn)
-	if ctx.Value(urgentKey{}) != nil {
+	if urgent.in(ctx) {
 		l.waiting.MoveToFront(place)
 	}
 	l.admit()
@@ -67,7 +75,7 @@ func (l *limiter) acquire(ctx context.Context) (wave int, err error) {
 			return wave, nil
 		}
 		if err := sleep(ctx, pause); err != nil {
-			l.release(false)
+			l.failed()
 			return 0, err
 		}
 	}
@@ -80,24 +88,43 @@ func (l *limiter) admit() {
 	}
 }
 
-func (l *limiter) release(served bool) {
+// served frees the slot of a request that was answered.
+func (l *limiter) served(kind string, took time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.busy--
-	if served {
-		l.streak = 0
-		l.bound = min(l.ceiling, l.bound+1/l.bound)
+	if fastest, ok := l.fastest[kind]; !ok || took < fastest {
+		l.fastest[kind] = took
 	}
+	start := float64(l.start)
+	switch {
+	case l.wave > 0:
+		l.bound = min(start, l.bound+1/l.bound)
+	case took > 2*l.fastest[kind]: // requests queue at the host
+		l.bound = max(start, l.bound-1)
+	case float64(l.busy) >= l.bound/4: // a bound that is not used says nothing of a higher one
+		l.bound = min(float64(l.ceiling), l.bound+1)
+	}
+	l.streak = 0
+	l.busy--
+	l.admit()
+}
+
+// failed frees the slot of a request that got no answer.
+func (l *limiter) failed() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.bound = min(l.bound, float64(l.start))
+	l.busy--
 	l.admit()
 }
 
 // throttle records a 429 for a request that still holds its slot, and returns
 // the number of cuts since the host last served anything or had a calm spell.
-func (l *limiter) throttle(wave int, calm time.Duration) (streak int) {
+func (l *limiter) throttle(wave int) (streak int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if wave == l.wave {
-		if time.Since(l.cut) > calm {
+		if time.Since(l.cut) > calmSpell {
 			l.streak = 0
 		}
 		l.cut = time.Now()
@@ -135,6 +162,12 @@ func (l *limiter) pause(d time.Duration) {
 	if until := time.Now().Add(d); until.After(l.resume) {
 		l.resume = until
 	}
+}
+
+func (l *limiter) paused() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return time.Now().Before(l.resume)
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

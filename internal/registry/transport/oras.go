@@ -2,21 +2,15 @@ package transport
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"path"
 	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 )
-
-// ErrUploadElsewhere says that a registry wants an upload sent to another host,
-// which oras does not do.
-var ErrUploadElsewhere = errors.New("the registry hands uploads to another host")
 
 // maxReferrersPage is as much of a page of referrers as oras reads.
 const maxReferrersPage = 4 << 20
@@ -24,20 +18,21 @@ const maxReferrersPage = 4 << 20
 // ForOras brings the answers of base into the form that oras knows.
 func ForOras(base http.RoundTripper) http.RoundTripper {
 	return roundTripper(func(req *http.Request) (*http.Response, error) {
-		resp, err := base.RoundTrip(req)
+		resp, err := base.RoundTrip(unwrapLocation(req))
 		if err != nil {
 			return nil, err
 		}
 		// The transport picks the scheme, so to oras every registry speaks HTTPS.
-		for _, header := range []string{"Location", "Link"} {
-			if value := resp.Header.Get(header); value != "" {
-				resp.Header.Set(header, strings.Replace(value, "http://"+req.URL.Host+"/", "https://"+req.URL.Host+"/", 1))
-			}
+		if link := resp.Header.Get("Link"); link != "" {
+			resp.Header.Set("Link", strings.Replace(link, "http://"+req.URL.Host+"/", "https://"+req.URL.Host+"/", 1))
 		}
-		switch {
+		switch r, _ := parseRoute(req.URL); {
 		case req.Method == http.MethodPost && resp.StatusCode == http.StatusAccepted:
-			err = uploadsHere(req.URL, resp.Header.Get("Location"))
-		case path.Base(path.Dir(req.URL.Path)) == "referrers":
+			wrapLocation(req.URL, resp.Header)
+		case req.Method == http.MethodHead && r.kind == "blobs":
+			// oras wants a length even when it asks only whether the blob exists.
+			resp.ContentLength = max(resp.ContentLength, 0)
+		case r.kind == "referrers":
 			err = plainReferrers(resp)
 		}
 		if err != nil {
@@ -48,12 +43,64 @@ func ForOras(base http.RoundTripper) http.RoundTripper {
 	})
 }
 
-func uploadsHere(from *url.URL, location string) error {
-	to, err := from.Parse(location)
-	if err == nil && strings.TrimSuffix(to.Host, ":443") != strings.TrimSuffix(from.Host, ":443") {
-		return fmt.Errorf("%w, %s", ErrUploadElsewhere, to.Host)
+// elsewhere is the parameter in which an upload's real address travels through oras.
+const elsewhere = "archcheck-location"
+
+// wrapLocation makes an upload's Location one on the registry's own host, since oras
+// follows no other: https://github.com/oras-project/oras-go/security/advisories/GHSA-jxpm-75mh-9fp7
+// Artifactory behind nginx spells out port 443, and a registry may name its storage.
+func wrapLocation(from *url.URL, header http.Header) {
+	to, err := from.Parse(header.Get("Location"))
+	if err != nil || header.Get("Location") == "" {
+		return // oras reports it
 	}
-	return nil // oras reports a malformed one
+	if !sameHost(from, to) {
+		to = &url.URL{Path: from.Path, RawQuery: url.Values{elsewhere: {to.String()}}.Encode()}
+	}
+	to.Scheme, to.Host = from.Scheme, from.Host
+	header.Set("Location", to.String())
+}
+
+// handedOverKey holds the URL of the registry that sent an upload to another host.
+type handedOverKey struct{}
+
+// unwrapLocation undoes [wrapLocation].
+func unwrapLocation(req *http.Request) *http.Request {
+	query := req.URL.Query()
+	to, err := url.Parse(query.Get(elsewhere))
+	if err != nil || to.Host == "" {
+		return req
+	}
+	// The query may be signed, so it is only added to.
+	to.RawQuery = strings.TrimPrefix(to.RawQuery+"&digest="+url.QueryEscape(query.Get("digest")), "&")
+	req = req.Clone(context.WithValue(req.Context(), handedOverKey{}, req.URL))
+	req.URL, req.Host = to, ""
+	return req
+}
+
+// handedOver sends an upload to the host that the registry at from named for it. That
+// host gets no credentials but the user's own for it.
+func (t *Transport) handedOver(req *http.Request, from *url.URL) (*http.Response, error) {
+	if err := mayLead(from, req.URL); err != nil {
+		return nil, err
+	}
+	if !t.allows(req.URL.Scheme, req.URL.Host) {
+		return nil, faultf("%s hands uploads to %s over plain HTTP", from.Host, req.URL.Host).final(plainHTTPAdvice)
+	}
+	ctx := req.Context()
+	if r, isAPI := parseRoute(req.URL); isAPI {
+		if _, loggedIn := t.Login(ctx, req.URL.Host, r.repository); loggedIn {
+			return t.registry(req.WithContext(context.WithValue(ctx, handedOverKey{}, nil)), true)
+		}
+	}
+	ctx = context.WithValue(ctx, registryKey{}, t.host(apiHost(from.Host)))
+	resp, err := t.send(req.WithContext(ctx), nil)
+	if err == nil && isRefusal(resp) {
+		discard(resp)
+		return nil, faultf("%s hands uploads to %s, which answered %s", from.Host, req.URL.Host, statusText(resp.StatusCode)).
+			final("If that is another name of the registry, log in to it too.")
+	}
+	return resp, err
 }
 
 // plainReferrers gives a list of referrers its exact media type, without which
@@ -65,7 +112,8 @@ func plainReferrers(resp *http.Response) error {
 		discard(resp)
 		resp.Body = io.NopCloser(bytes.NewReader(page))
 		mediaType, _, _ := strings.Cut(resp.Header.Get("Content-Type"), ";")
-		if list := (ocispec.Index{}); json.Unmarshal(page, &list) == nil && list.Manifests != nil {
+		var list ocispec.Index
+		if json.Unmarshal(page, &list) == nil && list.Manifests != nil {
 			mediaType = ocispec.MediaTypeImageIndex
 		}
 		resp.Header.Set("Content-Type", mediaType)

@@ -12,38 +12,44 @@ import (
 const maxRedirects = 10
 
 // follow makes one attempt at a request, through its redirects.
-func (t *Transport) follow(first *http.Request, vet vetting, patience time.Duration) (*http.Response, error) {
+func (t *Transport) follow(first *http.Request, vet vetting, timeout time.Duration) (*http.Response, error) {
 	req := first
 	for range maxRedirects {
-		resp, err := t.exchange(req, vet, patience)
+		resp, err := t.exchange(req, vet, timeout)
 		if err != nil {
 			return nil, err
 		}
-		elsewhere := req.URL.Host != first.URL.Host
-		switch status := resp.StatusCode; {
-		case isRedirect(status):
-			discard(resp)
-			if req, err = redirected(req, resp); err != nil {
-				return nil, err
-			}
-		case req.Method == http.MethodHead && (status == http.StatusMethodNotAllowed || status == http.StatusNotImplemented ||
-			elsewhere && status == http.StatusForbidden):
-			// A signed URL may be good for GET only.
-			discard(resp)
-			req = req.Clone(req.Context())
-			req.Method = http.MethodGet
-		case elsewhere && isRefusal(resp):
+		if isRefusal(resp) && !sameHost(first.URL, req.URL) {
 			discard(resp)
 			return t.refusedElsewhere(first, req, resp)
-		default:
-			if req.Method != first.Method {
-				discard(resp)
-				resp.Body = http.NoBody
-			}
+		}
+		if !isRedirect(resp.StatusCode) {
 			return resp, nil
+		}
+		discard(resp)
+		if req, err = redirected(req, resp); err != nil {
+			return nil, err
+		}
+		if leavesReferrersAPI(first.URL, req.URL) {
+			return answer(http.StatusNotFound, ""), nil
 		}
 	}
 	return nil, faultf("%s redirects in a loop", first.URL.Host).final("Check the registry's and the proxy's configuration.")
+}
+
+// leavesReferrersAPI reports whether a request for referrers is sent to something else.
+// GHCR has no such API, and redirects to a web page, which may itself answer 429:
+// https://github.com/artifacthub/hub/issues/4785
+func leavesReferrersAPI(from, to *url.URL) bool {
+	asked, _ := parseRoute(from)
+	given, _ := parseRoute(to)
+	return asked.kind == "referrers" && given.kind != "referrers"
+}
+
+// sameHost reports whether two URLs name one server, with or without a default port.
+func sameHost(a, b *url.URL) bool {
+	name := func(u *url.URL) string { return apiHost(strings.TrimSuffix(strings.TrimSuffix(u.Host, ":443"), ":80")) }
+	return strings.EqualFold(name(a), name(b))
 }
 
 // refusedElsewhere handles a refusal by the target of a redirect. Another
@@ -54,12 +60,15 @@ func (t *Transport) refusedElsewhere(first, req *http.Request, resp *http.Respon
 		return answer(http.StatusOK, "{}"), nil // the host itself asks for no login
 	}
 	_, isAPI := parseRoute(req.URL)
-	if isAPI && parseChallenge(resp).realm != "" && first.Context().Value(forwardedKey{}) == nil {
-		resp, err := t.registry(req.WithContext(forwarded(req.Context())), false)
+	if isAPI && parseChallenge(resp).realm != "" && !forwarded.in(first.Context()) {
+		resp, err := t.registry(req.WithContext(forwarded.on(req.Context())), false)
 		if err == nil {
 			resp.Header.Del("WWW-Authenticate") // it is not the first host's challenge
 		}
 		return resp, err
+	}
+	if req.Method == http.MethodHead {
+		return resp, nil // GET is tried next
 	}
 	return nil, faultf("%s redirected to %s, which answered %s", first.URL.Host, req.URL.Host, statusText(resp.StatusCode))
 }
@@ -77,10 +86,10 @@ func redirected(req *http.Request, resp *http.Response) (*http.Request, error) {
 	if err := mayLead(req.URL, to); err != nil {
 		return nil, err
 	}
-	same := to.Host == req.URL.Host && (to.Scheme == req.URL.Scheme || to.Scheme == "https")
+	same := sameHost(req.URL, to) && (to.Scheme == req.URL.Scheme || to.Scheme == "https")
 	// A form holds a refresh token, which must stay with the host it was meant for.
 	isForm := req.Header.Get("Content-Type") == formType
-	if !replayable(req) || isForm && !same {
+	if !rewindable(req) || (isForm && !same) {
 		return nil, faultf("%s redirected a %s request, which cannot be sent again", req.URL.Host, req.Method).
 			final("Use the address of the registry that it redirects to.")
 	}
@@ -97,8 +106,10 @@ func redirected(req *http.Request, resp *http.Response) (*http.Request, error) {
 func mayLead(from, to *url.URL) error {
 	addr, _ := netip.ParseAddr(to.Hostname())
 	addr = addr.Unmap()
-	local := addr.IsLinkLocalUnicast() || addr.IsUnspecified() || isLoopback(to.Host) && !isLoopback(from.Host)
-	if to.Scheme != "https" && to.Scheme != "http" || local && to.Host != from.Host {
+	toLoopback := isLoopback(to.Host) && !isLoopback(from.Host)
+	local := addr.IsLinkLocalUnicast() || addr.IsUnspecified() || toLoopback
+	web := to.Scheme == "https" || to.Scheme == "http"
+	if !web || (local && to.Host != from.Host) {
 		return faultf("%s points to %s://%s, which is not followed", from.Host, to.Scheme, to.Host).
 			final("Check the registry's external address in its configuration.")
 	}

@@ -2,52 +2,45 @@ package transport
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"net/url"
 	"regexp"
 	"strings"
-
-	"github.com/opencontainers/go-digest"
 )
 
 // route is what a request's path says it is about.
 type route struct {
 	repository string
 	kind       string // manifests, blobs, tags or referrers
+	reference  string // a tag or a digest
 }
 
-var routePattern = regexp.MustCompile(`^/v2/(.+)/(manifests|blobs|tags|referrers)/(?:uploads/)?[^/]*$`)
+var routePattern = regexp.MustCompile(`^/v2/(.+)/(manifests|blobs|tags|referrers)/(?:uploads/)?([^/]*)$`)
 
 func parseRoute(u *url.URL) (route, bool) {
 	m := routePattern.FindStringSubmatch(u.Path)
 	if m == nil {
 		return route{}, false
 	}
-	return route{repository: m[1], kind: m[2]}, true
+	return route{repository: m[1], kind: m[2], reference: m[3]}, true
 }
 
-type (
-	writingKey   struct{}
-	forwardedKey struct{}
-)
-
-// ForWriting marks the reads of a destination that is about to be written. They
-// ask for push rights, because some registries refuse a mere reader where the
-// repository does not exist yet, and they never fall back to a stranger's view.
-func ForWriting(ctx context.Context) context.Context {
-	return context.WithValue(ctx, writingKey{}, true)
-}
-
-func forwarded(ctx context.Context) context.Context {
-	return context.WithValue(ctx, forwardedKey{}, true)
+// isTagWrite reports whether req moves a tag. Registries ignore If-Match, so such a
+// request overwrites whatever was written since its sender read the tag. It is
+// therefore sent at once or not at all, and never again.
+func isTagWrite(req *http.Request) bool {
+	if req.Method != http.MethodPut {
+		return false
+	}
+	r, _ := parseRoute(req.URL)
+	return r.kind == "manifests" && !strings.Contains(r.reference, ":")
 }
 
 // scope returns the space-separated scopes that req needs.
 func (r route) scope(req *http.Request) string {
 	scope := "repository:" + r.repository + ":pull"
-	if isRead(req) && req.Context().Value(writingKey{}) == nil {
+	if isPlainRead(req) {
 		return scope
 	}
 	if from := req.URL.Query().Get("from"); from != "" && from != r.repository {
@@ -58,20 +51,27 @@ func (r route) scope(req *http.Request) string {
 
 // registry serves one request of the distribution API.
 func (t *Transport) registry(req *http.Request, user bool) (*http.Response, error) {
+	ctx := req.Context()
 	if req.URL.Path == pingPath {
 		return answer(http.StatusOK, "{}"), nil // a library's own ping
 	}
+	if from, ok := ctx.Value(handedOverKey{}).(*url.URL); ok {
+		return t.handedOver(req, from)
+	}
 	h := t.host(apiHost(req.URL.Host))
-	r, ok := parseRoute(req.URL)
-	switch last := h.lastWrite.Load(); {
-	case ok && !isRead(req):
-		h.lastWrite.Store(&r)
-	case !ok && !isRead(req) && last != nil:
-		r = *last
-	case !ok:
+	r, ok := h.route(req)
+	if !ok {
 		return t.send(req, nil)
 	}
-	ctx := req.Context()
+	var cred credential
+	if user {
+		cred = t.keychain.lookup(ctx, h.name, r.repository).credential
+	}
+	// A registry's certificates hold for its token service and its storage too.
+	ctx = context.WithValue(ctx, registryKey{}, h)
+	if cred == (credential{}) && isRead(req) {
+		t.prefetchToken(ctx, h, r.scope(req))
+	}
 	scheme, err := t.ping(ctx, h)
 	if err != nil {
 		return nil, err
@@ -82,103 +82,69 @@ func (t *Transport) registry(req *http.Request, user bool) (*http.Response, erro
 	req = req.Clone(ctx)
 	req.URL.Scheme, req.URL.Host, req.Host = scheme, h.name, ""
 
-	do := func(req *http.Request) (*http.Response, error) {
-		if user {
-			return t.asUser(req, h, r)
-		}
-		return t.session(h, credential{}).do(req, r)
-	}
+	do := func(req *http.Request) (*http.Response, error) { return t.withCredential(req, h, r, cred) }
 	resp, err := do(req)
-	if err == nil && resp.StatusCode == http.StatusOK && streams(req, resp) && req.Header.Get("Range") == "" {
-		resp.Body = &resumer{req: req, again: do, body: resp.Body}
-	}
-	return resp, err
-}
-
-// asUser tries the user's credentials, and then for a read goes on without them:
-// stale credentials must not hide a public image.
-func (t *Transport) asUser(req *http.Request, h *host, r route) (*http.Response, error) {
-	stranger := t.session(h, credential{})
-	login := t.keychain.lookup(req.Context(), h.name, r.repository)
-	anyone := isRead(req) && req.Context().Value(writingKey{}) == nil
-	if _, refused := h.anonymous.Load(r.repository); login.credential == (credential{}) || refused && anyone {
-		return stranger.do(req, r)
-	}
-	resp, err := t.session(h, login.credential).do(req, r)
-	var f *Fault
-	refused := err == nil && isRefusal(resp)
-	if !anyone || !refused && (!errors.As(err, &f) || !f.token && !f.throttled) {
+	if err != nil || resp.StatusCode != http.StatusOK {
 		return resp, err
 	}
-	second, secondErr := stranger.do(req, r)
+	if r.isSubjectItself(resp) {
+		discard(resp)
+		return answer(http.StatusNotFound, ""), nil
+	}
+	if streams(req, resp) && req.Header.Get("Range") == "" {
+		resp.Body = &resumer{req: req, again: do, body: resp.Body}
+	}
+	return resp, nil
+}
+
+// route returns what req is about. An upload's address need not name a repository,
+// and then belongs to the one last written.
+func (h *host) route(req *http.Request) (route, bool) {
+	r, ok := parseRoute(req.URL)
+	if isRead(req) {
+		return r, ok
+	}
+	if ok {
+		h.lastWrite.Store(&r)
+	} else if last := h.lastWrite.Load(); last != nil {
+		return *last, true
+	}
+	return r, ok
+}
+
+// isSubjectItself reports whether the tag sha256-HEX, which lists the referrers of a
+// manifest, was answered with that manifest. GitLab does so where there is no such tag:
+// https://github.com/oras-project/oras-go/issues/1396
+func (r route) isSubjectItself(resp *http.Response) bool {
+	hex, isFallbackTag := strings.CutPrefix(r.reference, "sha256-")
+	return isFallbackTag && resp.Header.Get(digestHeader) == "sha256:"+hex
+}
+
+// withCredential tries cred, and then for a read goes on anonymously: stale
+// credentials must not hide a public image.
+func (t *Transport) withCredential(req *http.Request, h *host, r route, cred credential) (*http.Response, error) {
+	anonymous := t.session(h, credential{}, h.challenge.Load())
+	_, knownPublic := h.anonymous.Load(r.repository)
+	if cred == (credential{}) || (knownPublic && isPlainRead(req)) {
+		return anonymous.do(req, r)
+	}
+	resp, err := t.session(h, cred, h.challenge.Load()).do(req, r)
+	refused := err == nil && isRefusal(resp)
+	f, failed := errors.AsType[*Fault](err)
+	accountAtFault := refused || (failed && (f.token || f.throttled))
+	if !accountAtFault || !isPlainRead(req) {
+		return resp, err
+	}
+	second, secondErr := anonymous.do(req, r)
 	switch {
 	case secondErr == nil && second.StatusCode/100 == 2:
 		h.anonymous.Store(r.repository, true)
 	case refused && (secondErr != nil || !isRefusal(second)):
 	default:
-		// After a fault a stranger's 404 proves nothing: it may hide a private image.
+		// After a fault an anonymous 404 proves nothing: it may hide a private image.
 		discard(second)
 		return resp, err
 	}
 	discard(resp)
 	return second, secondErr
-}
-
-// vetPage rejects a web page that stands in for a refusal or a 404, as proxies
-// and firewalls send. A page with a challenge is a front end's real refusal.
-func vetPage(resp *http.Response, body []byte) *Fault {
-	switch resp.StatusCode {
-	case http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusRequestHeaderFieldsTooLarge:
-		return nil // these are no verdicts, and another form of the request may do
-	}
-	if resp.StatusCode/100 != 4 || parseChallenge(resp).scheme != "" || !isPage(resp, body) {
-		return nil
-	}
-	return pageFault(resp)
-}
-
-func isPage(resp *http.Response, body []byte) bool {
-	return !json.Valid(body) && (strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html") ||
-		strings.HasPrefix(http.DetectContentType(body), "text/html"))
-}
-
-func pageFault(resp *http.Response) *Fault {
-	f := faultf("%s answered with a web page (%s), not as a registry does", resp.Request.URL.Host, statusText(resp.StatusCode))
-	f.Advice = obstacleAdvice
-	return f
-}
-
-// vet rejects answers that cannot be what the request asked for, while there
-// are still attempts left.
-func (r route) vet(resp *http.Response, body []byte) *Fault {
-	req := resp.Request
-	switch {
-	case !isRead(req) || r.kind == "referrers" && resp.StatusCode != http.StatusOK:
-		return nil // an absent referrers API, or a front end's 413, may well be a page
-	case resp.StatusCode != http.StatusOK:
-		return vetPage(resp, body)
-	case r.kind == "blobs" && (req.Method == http.MethodHead || body == nil):
-		if strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html") && resp.Header.Get("Docker-Content-Digest") == "" {
-			return pageFault(resp)
-		}
-		return nil
-	case r.kind != "blobs" && isPage(resp, body):
-		return pageFault(resp)
-	case req.Method == http.MethodHead:
-		return nil
-	case r.kind != "blobs" && !json.Valid(body):
-		return faultf("%s sent a document that is not JSON", req.URL.Host)
-	case r.kind != "blobs" && r.kind != "manifests" || strings.Contains(resp.Header.Get("Content-Type"), "prettyjws"):
-		return nil // a signed schema 1 manifest is digested without its signatures
-	}
-	want, err := digest.Parse(req.URL.Path[strings.LastIndex(req.URL.Path, "/")+1:])
-	if err != nil {
-		want, err = digest.Parse(resp.Header.Get("Docker-Content-Digest"))
-	}
-	if err == nil && want.Algorithm().FromBytes(body) != want {
-		f := faultf("%s sent bytes that do not match the digest %s", req.URL.Host, want)
-		f.Advice = "The registry or a cache in front of it is corrupt. Push the image again, or tell its operator."
-		return f
-	}
-	return nil
 }

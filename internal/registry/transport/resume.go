@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -32,7 +31,8 @@ func (r *resumer) Read(p []byte) (int, error) {
 		if r.offset > r.furthest+smallBlob {
 			r.cuts, r.furthest = 0, r.offset
 		}
-		if r.cuts++; r.cuts >= attempts {
+		r.cuts++
+		if r.cuts >= attempts {
 			return n, err
 		}
 		if err := r.resume(); err != nil || n > 0 {
@@ -41,13 +41,9 @@ func (r *resumer) Read(p []byte) (int, error) {
 	}
 }
 
-// resumingKey marks a request that waits for no slot: the upload that the
-// download feeds may hold the last one.
-type resumingKey struct{}
-
 func (r *resumer) resume() error {
 	_ = r.body.Close()
-	req := r.req.Clone(context.WithValue(r.req.Context(), resumingKey{}, true))
+	req := r.req.Clone(resuming.on(r.req.Context()))
 	req.Header.Set("Range", fmt.Sprintf("bytes=%d-", r.offset))
 	resp, err := r.again(req) //nolint:bodyclose // it becomes r.body
 	if err != nil {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -20,10 +19,12 @@ type token struct {
 	value   string
 	expires time.Time
 	// shared marks a token that was asked for along with other scopes, and
-	// borrowed one in whose request another scope came first.
-	shared, borrowed bool
+	// notFirstScope one in whose request another scope came first.
+	shared, notFirstScope bool
 	// worked is set once the registry has honoured it for this scope.
 	worked atomic.Bool
+	// afterRefusal marks one that replaced a token with which a write was refused.
+	afterRefusal atomic.Bool
 }
 
 func (t *token) expired() bool { return time.Now().After(t.expires) }
@@ -42,7 +43,7 @@ func (r tokenRefusal) Error() string { return "the token service answered " + st
 func (s *session) token(ctx context.Context, c challenge, scope string) (*token, error) {
 	s.tokens.Forget(scope, (*token).expired)
 	return s.tokens.Do(ctx, scope, func() (*token, error) {
-		return s.obtain(ctx, c, scope, isPull(scope) && !s.batcher.useless.Load())
+		return s.obtain(ctx, c, scope, isPull(scope) && !s.batcher.disabled.Load())
 	})
 }
 
@@ -59,7 +60,7 @@ func isPull(scope string) bool {
 // obtain gets a new token, if share is set in a batch with other scopes.
 func (s *session) obtain(ctx context.Context, c challenge, scope string, share bool) (tok *token, err error) {
 	// A front end can know the repository by another name than its path.
-	if c.scope != "" && isPull(scope) && !slices.Contains(strings.Fields(c.scope), scope) {
+	if isPull(scope) && isPull(c.scope) && c.scope != scope {
 		scope = c.scope + " " + scope
 	}
 	fetch := func(scopes string) (*token, error) {
@@ -74,14 +75,19 @@ func (s *session) obtain(ctx context.Context, c challenge, scope string, share b
 	} else {
 		tok, err = fetch(scope)
 	}
-	// One scope can spoil a batch for all.
-	if f, ok := errors.AsType[*Fault](err); err != nil && shared && (!ok || !f.throttled) && !s.rejects(ctx, c, err) {
+	// One scope can spoil a batch for all: GHCR refuses the token if it refuses any scope.
+	if err != nil && shared && !isThrottled(err) && !s.rejects(ctx, c, err) {
 		tok, err = fetch(scope)
 	}
 	if errors.Is(err, unauthorized) && !s.rejects(ctx, c, err) {
 		tok, err = fetch(scope) // a 401 counts the second time
 	}
 	return tok, err
+}
+
+func isThrottled(err error) bool {
+	f, ok := errors.AsType[*Fault](err)
+	return ok && f.throttled
 }
 
 // rejects reports whether err came of credentials that are bad in themselves. It
@@ -114,7 +120,8 @@ func (s *session) fetch(ctx context.Context, c challenge, scopes string) (*token
 		if resp.StatusCode != http.StatusOK {
 			return vetPage(resp, data)
 		}
-		if body = (tokenBody{}); json.Unmarshal(data, &body) != nil || body.Token+body.AccessToken == "" {
+		body = tokenBody{}
+		if json.Unmarshal(data, &body) != nil || body.Token+body.AccessToken == "" {
 			return faultf("%s sent no token", req.URL.Host)
 		}
 		return nil
@@ -148,7 +155,7 @@ func (s *session) tokenRequest(ctx context.Context, c challenge, scopes string) 
 	if err := mayLead(&url.URL{Host: s.host.name}, realm); err != nil {
 		return nil, err
 	}
-	if s.credential != (credential{}) && realm.Scheme == "http" && !s.t.opts.PlainHTTP && !isLoopback(realm.Host) {
+	if s.credential != (credential{}) && !s.t.allows(realm.Scheme, realm.Host) {
 		f := faultf("%s asks for credentials over plain HTTP", s.host.name).final("Allow that with --plain-http.")
 		f.token = true
 		return nil, f

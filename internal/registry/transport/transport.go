@@ -5,25 +5,33 @@
 // What a registry decides (2xx and 4xx) comes back as a response, with a refused
 // token as the 401 or 403 of the request that needed it. What settles nothing
 // (5xx, 429, a dropped connection, a proxy's page) is retried and then comes
-// back as a [*Fault].
+// back as a [*Fault]. The write of a tag is never retried, since it
+// must follow a fresh read.
 package transport
 
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
-	"os"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+
+	"github.com/archcheck/archcheck/internal/registry/cache"
 )
 
-// DefaultConcurrency is the most requests in flight to one host, unless set.
-const DefaultConcurrency = 64
+const (
+	// startConcurrency is how many requests may be in flight to a host at first,
+	// unless set. While the host keeps up, that grows to maxConcurrency.
+	startConcurrency = 64
+	maxConcurrency   = 256
+
+	connectTimeout = 30 * time.Second
+)
 
 // Options configure a [Transport]. The zero value works.
 type Options struct {
@@ -33,12 +41,16 @@ type Options struct {
 	// Insecure skips the verification of TLS certificates.
 	Insecure bool
 	// CAFile holds PEM certificates to trust besides the system's.
-	CAFile      string
+	CAFile string
+	// Concurrency is the most requests in flight to one host. Zero lets each
+	// host's pace decide.
 	Concurrency int
+	// Keychain, if set, replaces the search of the Docker, Podman and Helm configs.
+	Keychain authn.Keychain
+	// Cache keeps the address of each registry's token service. It may be nil.
+	Cache *cache.Dir
 	// Log gets one line for each request, without secrets.
 	Log io.Writer
-	// Pace scales every wait and time limit, for tests. Zero means 1.
-	Pace float64
 }
 
 // Transport holds the connections, tokens and limits of one run.
@@ -52,31 +64,22 @@ type Transport struct {
 
 // New returns a transport. It fails only on an unusable CAFile.
 func New(opts Options) (*Transport, error) {
-	opts.Concurrency = cmp.Or(opts.Concurrency, DefaultConcurrency)
-	opts.Pace = cmp.Or(opts.Pace, 1)
 	config := &tls.Config{InsecureSkipVerify: opts.Insecure, ClientSessionCache: tls.NewLRUClientSessionCache(0)}
 	if opts.CAFile != "" {
-		pem, err := os.ReadFile(opts.CAFile)
-		if err != nil {
-			return nil, fmt.Errorf("reading the CA file: %w", err)
-		}
-		if config.RootCAs, err = x509.SystemCertPool(); err != nil {
-			config.RootCAs = x509.NewCertPool()
-		}
-		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s: no PEM certificate in the CA file", opts.CAFile)
+		if err := addAuthority(config, opts.CAFile); err != nil {
+			return nil, err
 		}
 	}
-	return &Transport{opts: opts, keychain: keychain{patience: time.Duration(float64(helperPatience) * opts.Pace)}, base: &http.Transport{
+	return &Transport{opts: opts, keychain: keychain{given: opts.Keychain, timeout: helperTimeout}, base: &http.Transport{
 		Proxy:                  http.ProxyFromEnvironment,
 		OnProxyConnectResponse: vetTunnel,
-		DialContext:            (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
+		DialContext:            dial,
 		TLSClientConfig:        config,
-		TLSHandshakeTimeout:    30 * time.Second,
+		TLSHandshakeTimeout:    connectTimeout,
 		ForceAttemptHTTP2:      true,
 		// Without pings, retries would queue on a dead HTTP/2 connection.
 		HTTP2:               &http.HTTP2Config{SendPingTimeout: 8 * time.Second, PingTimeout: 8 * time.Second},
-		MaxIdleConnsPerHost: opts.Concurrency,
+		MaxIdleConnsPerHost: cmp.Or(opts.Concurrency, maxConcurrency),
 		IdleConnTimeout:     90 * time.Second,
 		// Some stores label gzipped blobs with Content-Encoding, and decoding
 		// them would break their digests.
@@ -85,7 +88,13 @@ func New(opts Options) (*Transport, error) {
 }
 
 // Close drops the idle connections.
-func (t *Transport) Close() { t.base.CloseIdleConnections() }
+func (t *Transport) Close() {
+	for _, h := range t.hosts.Range {
+		if connections, err := h.(*host).connections(); err == nil {
+			connections.CloseIdleConnections()
+		}
+	}
+}
 
 type roundTripper func(*http.Request) (*http.Response, error)
 
@@ -124,8 +133,9 @@ func (t *Transport) Web() http.RoundTripper {
 	return roundTripper(func(req *http.Request) (*http.Response, error) { return t.send(req, nil) })
 }
 
-func (t *Transport) paced(d time.Duration) time.Duration {
-	return time.Duration(float64(d) * t.opts.Pace)
+// allows reports whether credentials and content may travel to host by scheme.
+func (t *Transport) allows(scheme, host string) bool {
+	return scheme == "https" || t.opts.PlainHTTP || isLoopback(host)
 }
 
 // log omits headers, queries and the paths of signed URLs, which is where secrets travel.
@@ -138,7 +148,9 @@ func (t *Transport) log(req *http.Request, resp *http.Response, err error, took 
 		outcome = fmt.Sprint(resp.StatusCode)
 	}
 	path := req.URL.EscapedPath()
-	if _, isAPI := parseRoute(req.URL); req.Response != nil && !isAPI && path != pingPath {
+	_, isAPI := parseRoute(req.URL)
+	sentThere := req.Response != nil || req.Context().Value(handedOverKey{}) != nil
+	if sentThere && !isAPI && path != pingPath {
 		path = "/..."
 	}
 	t.logMu.Lock()
@@ -160,10 +172,6 @@ func discard(resp *http.Response) {
 	if resp != nil {
 		_ = resp.Body.Close()
 	}
-}
-
-func isRead(req *http.Request) bool {
-	return req.Method == http.MethodGet || req.Method == http.MethodHead
 }
 
 func isRefusal(resp *http.Response) bool {

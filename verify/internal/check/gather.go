@@ -12,6 +12,7 @@ import (
 
 	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/registry/transport"
 	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
 )
@@ -22,7 +23,7 @@ import (
 // Enough groups run at once to keep every connection busy, and few enough to
 // keep memory flat.
 const (
-	groupSize    = 20
+	groupSize    = transport.BatchSize
 	groupsAtOnce = 12
 )
 
