@@ -4,9 +4,11 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"text/template"
 	"text/template/parse"
 
+	"github.com/Masterminds/sprig/v3"
 	"helm.sh/helm/v4/pkg/chart/common"
 
 	"github.com/archcheck/archcheck/internal/document"
@@ -16,21 +18,54 @@ import (
 // to their helpers, and that is harmless until the map is printed, copied
 // or merged with its like: then the stack overflows, which no Go program survives.
 
-var (
-	// traversers are the functions that follow their arguments to the end.
-	traversers = strings.Fields(`print printf println html js urlquery toString toStrings quote squote cat join sortAlpha
-		deepCopy mustDeepCopy toYaml mustToYaml toYamlPretty toToml mustToToml
-		toJson mustToJson toPrettyJson mustToPrettyJson toRawJson mustToRawJson`)
-	// textual are the common functions whose result needs no check before it is printed.
-	textual = strings.Fields("include tpl indent nindent trim trimSuffix b64enc sha256sum printf quote toYaml toJson")
-)
+// shallow are the library's functions that take any value, and never follow it to its end.
+const shallow = `default coalesce ternary empty all any list tuple set unset get hasKey dig pluck pick omit keys values
+	merge mergeOverwrite mustMerge mustMergeOverwrite kindIs kindOf typeIs typeIsLike typeOf deepEqual
+	append push mustAppend mustPush prepend mustPrepend concat first mustFirst last mustLast rest mustRest initial mustInitial
+	reverse mustReverse compact mustCompact uniq mustUniq without mustWithout has mustHas`
+
+// traversers returns the functions that may follow an argument to its end, if
+// only to show it in an error. One that takes only text or numbers cannot.
+var traversers = sync.OnceValue(func() map[string]bool {
+	names := map[string]bool{}
+	for name := range strings.FieldsSeq("print printf println html js urlquery eq ne toYaml mustToYaml toYamlPretty toToml mustToToml") {
+		names[name] = true
+	}
+	for name, function := range sprig.TxtFuncMap() {
+		for parameter := range reflect.TypeOf(function).Ins() {
+			if parameter.Kind() == reflect.Slice {
+				parameter = parameter.Elem()
+			}
+			names[name] = names[name] || parameter.Kind() == reflect.Interface
+		}
+	}
+	for name := range strings.FieldsSeq(shallow) {
+		delete(names, name)
+	}
+	return names
+})
+
+// traverses reports whether a call may follow argument i of its n to the end.
+func traverses(call *parse.CommandNode, i, n int) bool {
+	switch function(call) {
+	case "dict":
+		return i%2 == 0 // keys are printed
+	case "eq", "ne":
+		// They show their arguments only if neither can be compared, as a constant can.
+		return n != 2 || !slices.ContainsFunc(call.Args, isConstant)
+	}
+	return traversers()[function(call)]
+}
+
+// textual are the common functions whose result needs no check before it is printed.
+var textual = strings.Fields("include tpl indent nindent trim trimSuffix b64enc sha256sum printf quote toYaml toJson")
 
 // checkTraversals passes all that a template prints or copies through [Guard.finite].
 func checkTraversals(s *source, root parse.Node) {
 	Walk(root, func(node parse.Node) {
 		if pipe, ok := node.(*parse.PipeNode); ok {
-			filterArguments(s, pipe, func(call *parse.CommandNode, _, _ int) string {
-				if slices.Contains(traversers, function(call)) {
+			filterArguments(s, pipe, func(call *parse.CommandNode, i, n int) string {
+				if traverses(call, i, n) {
 					return "_finite"
 				}
 				return ""
@@ -39,8 +74,11 @@ func checkTraversals(s *source, root parse.Node) {
 	})
 	// A pass of its own, so that an action's check comes after its last argument's.
 	Walk(root, func(node parse.Node) {
-		if action, ok := node.(*parse.ActionNode); ok && len(action.Pipe.Decl) == 0 &&
-			!slices.Contains(textual, function(action.Pipe.Cmds[len(action.Pipe.Cmds)-1])) {
+		action, ok := node.(*parse.ActionNode)
+		if !ok || len(action.Pipe.Decl) > 0 {
+			return
+		}
+		if !slices.Contains(textual, function(action.Pipe.Cmds[len(action.Pipe.Cmds)-1])) {
 			s.insert(s.actionEnd(int(action.Pos)), " | _finite")
 		}
 	})
@@ -64,7 +102,8 @@ func (g *Guard) stopEndless() error {
 func (g *Guard) boundMerges(funcs, library template.FuncMap) {
 	type values = map[string]any
 	check := func(into, from values) {
-		if room := maxSequence; !overlapFits(into, from, document.MaxDepth, &room) {
+		room := maxSequence
+		if !overlapFits(into, from, document.MaxDepth, &room) {
 			panic(g.stopEndless()) // text/template recovers it
 		}
 	}
@@ -94,11 +133,13 @@ func (g *Guard) boundMerges(funcs, library template.FuncMap) {
 }
 
 func overlapFits(a, b map[string]any, depth int, room *int) bool {
-	if *room -= len(b); depth < 0 || *room < 0 {
+	*room -= len(b)
+	if depth < 0 || *room < 0 {
 		return false
 	}
 	for key, value := range b {
-		if x, y := asMap(a[key]), asMap(value); x != nil && y != nil && !overlapFits(x, y, depth-1, room) {
+		x, y := asMap(a[key]), asMap(value)
+		if x != nil && y != nil && !overlapFits(x, y, depth-1, room) {
 			return false
 		}
 	}
@@ -116,7 +157,11 @@ func asMap(value any) map[string]any {
 func fits(value any, depth int, room *int) bool {
 	fields := asMap(value)
 	items, _ := value.([]any)
-	if *room -= len(fields) + len(items); depth < 0 || *room < 0 {
+	if chunks, ok := value.([][]any); ok {
+		items = slices.Concat(chunks...)
+	}
+	*room -= len(fields) + len(items)
+	if depth < 0 || *room < 0 {
 		return false
 	}
 	for _, field := range fields {

@@ -13,12 +13,12 @@ import (
 	"time"
 )
 
-// Limits on one render. A step is a turn of a loop; calls cost more.
+// Limits on one render. A step is a turn of a loop; calls cost more, as they take longer.
 const (
-	maxSteps        = 1_000_000
+	maxSteps        = 10_000_000
 	stepsPerFile    = 1_000
-	stepsPerCall    = 4
-	stepsPerTpl     = 20
+	stepsPerCall    = 5
+	stepsPerTpl     = 100
 	maxStackFrames  = 6_500 // some 500 nested includes
 	maxSequence     = 1_000_000
 	maxRenderMemory = 128 << 20 // besides what the templates' own text takes

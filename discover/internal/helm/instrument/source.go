@@ -120,15 +120,16 @@ func (s *source) operandEnd(at int) int {
 	}
 }
 
-// actionEnd returns where the pipeline that starts at an offset ends.
+// actionEnd returns where the last command of the pipeline that starts at an
+// offset ends. The parser allows a pipe after it.
 func (s *source) actionEnd(at int) int {
 	for s.text[at] != '}' {
 		at = s.next(at)
 	}
 	if s.text[at-1] == '-' && isSpace(s.text[at-2]) {
-		return at - 2
+		at--
 	}
-	return at
+	return len(strings.TrimRight(s.text[:at], " \t\r\n|"))
 }
 
 // next steps over one character of an action, or over one quoted constant.
