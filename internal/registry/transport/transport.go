@@ -130,7 +130,7 @@ func (t *Transport) Stranger() http.RoundTripper {
 
 // Web talks to servers that are not registries, such as chart repositories.
 func (t *Transport) Web() http.RoundTripper {
-	return roundTripper(func(req *http.Request) (*http.Response, error) { return t.send(req, nil) })
+	return roundTripper(t.web)
 }
 
 // allows reports whether credentials and content may travel to host by scheme.
