@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"regexp"
 	"slices"
@@ -15,22 +14,28 @@ import (
 
 	"github.com/archcheck/archcheck/discover/internal/helm"
 	"github.com/archcheck/archcheck/internal/phrase"
+	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
 )
 
-// chart reads a chart's folder, its archive or an oci:// address.
-func (f *finder) chart(ctx context.Context, target string) error {
-	if err := f.prepareCharts(ctx); err != nil {
+// chart reads a chart's folder or its archive.
+func (f *finder) chart(ctx context.Context, path string) error {
+	c, err := helm.Load(path, f.relative(path))
+	if err != nil {
 		return err
 	}
-	c, err := f.loadChart(ctx, target)
-	if err != nil || c == nil {
+	return f.loadedChart(ctx, path, c)
+}
+
+// loadedChart renders a chart among the targets, as the options say.
+func (f *finder) loadedChart(ctx context.Context, target string, c *helm.Chart) error {
+	if err := f.prepareCharts(ctx); err != nil {
 		return err
 	}
 	options := f.opts.Chart
 	config := helm.Config{
 		ReleaseName: options.ReleaseName, Namespace: options.Namespace, Values: slices.Concat(f.helm.files, f.helm.flags),
-		KubeVersion: options.KubeVersion, APIVersions: options.APIVersions,
+		KubeVersion: options.KubeVersion, APIVersions: options.APIVersions, IsUpgrade: options.IsUpgrade,
 	}
 	return f.renderChart(ctx, c, config, f.profilesFor(target))
 }
@@ -67,8 +72,11 @@ func (f *finder) renderChart(ctx context.Context, c *helm.Chart, config helm.Con
 			f.note(fmt.Sprintf("The defaults of %s do not render (%v). Its profiles were checked instead.", name, defaultsErr))
 		}
 	}
+	if note := release.KubeVersionNote(ctx, r.rendered); note != "" {
+		f.note(note)
+	}
 	if f.opts.Chart.Optional {
-		if err := r.optional(ctx, release); err != nil {
+		if err := r.optional(ctx, name, release); err != nil {
 			return err
 		}
 	}
@@ -93,36 +101,6 @@ func (r *chartReader) takeProfile(ctx context.Context, c *helm.Chart, config hel
 	}
 	r.profileAdds[name] = r.profileAdds[name] || err != nil || len(r.result.References) > before
 	return release, err
-}
-
-// loadChart returns nil, and no error, for a chart that could not be fetched.
-func (f *finder) loadChart(ctx context.Context, target string) (*helm.Chart, error) {
-	if !strings.HasPrefix(target, "oci://") {
-		return helm.Load(target, f.relative(target))
-	}
-	if _, err := helm.ParseOCI(target); err != nil {
-		return nil, err
-	}
-	archive, err := f.charts.Get(ctx, helm.Address{Repository: target})
-	if errors.Is(err, helm.ErrNoFetch) {
-		return nil, fmt.Errorf("%s: %w", target, err)
-	}
-	ref, origin := *archive.Ref, report.Origin{Written: target, Via: report.Declared}
-	if ref.Tag == "" && ref.Digest == "" {
-		// No version could be chosen. Unless the registry has said why, asking it
-		// about a tag that we made up would turn a fault into a verdict.
-		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
-			f.unread(Unread{Name: ref.Repository(), Origin: origin, Err: err})
-			return nil, nil
-		}
-		ref.Tag = "latest"
-	}
-	f.add("", Reference{Image: ref.String(), Origin: origin, Data: true})
-	if err != nil {
-		f.unread(Unread{Name: ref.String(), Origin: origin, Err: err})
-		return nil, nil
-	}
-	return archive.Unpack()
 }
 
 // chartReader gathers one chart's references over all of its renders.
@@ -169,9 +147,9 @@ func (r *chartReader) take(ctx context.Context, release *helm.Release, keep func
 		ref.Retyped = (*Retyped)(queries[i].Retyped)
 		r.rendered = append(r.rendered, ref.Origin.Written, ref.Image)
 	}
-	for _, origin := range release.Annotated() {
+	for _, origin := range release.Annotated(r.rendered) {
 		ref := newReference(origin)
-		if (origin.Via == report.Declared || r.opts.Chart.Optional) && (keep == nil || keep(&ref)) {
+		if (origin.Via != report.Optional || r.opts.Chart.Optional) && (keep == nil || keep(&ref)) {
 			refs = append(refs, &ref)
 		}
 	}
@@ -220,7 +198,7 @@ func (r *chartReader) remark(release *helm.Release) {
 	}
 	for _, unread := range release.Unread {
 		origin := report.Origin{Written: unread.Name, Via: report.Declared, Field: unread.Dependency, File: unread.File, Line: unread.Line}
-		r.unread(Unread{Name: unread.Name, Origin: origin, Err: unread.Err})
+		r.chartUnread(unread.Name, origin, unread.Err)
 	}
 }
 
@@ -228,7 +206,7 @@ func (r *chartReader) remark(release *helm.Release) {
 var unnamed = regexp.MustCompile(`^([^/]*/)?([:@].*)?$|<nil>`)
 
 // optional adds the images that only switched-off components use.
-func (r *chartReader) optional(ctx context.Context, release *helm.Release) error {
+func (r *chartReader) optional(ctx context.Context, name string, release *helm.Release) error {
 	always, containers := maps.Clone(r.images), map[[4]string]bool{}
 	var blank []string
 	notes, err := release.Optional(ctx, func(variant helm.Variant) {
@@ -256,6 +234,11 @@ func (r *chartReader) optional(ctx context.Context, release *helm.Release) error
 		notes = append(notes, "--optional found no whole image in the values for "+strings.Join(blank, ", ")+"; name one in a profile.")
 	}
 	r.result.Notes = append(r.result.Notes, notes...)
+	if errors.Is(err, helm.ErrTooManySwitches) {
+		r.unread(Unread{Name: name, Origin: report.Origin{Via: report.Declared, File: name}, Check: report.Unresolved, Err: err,
+			Remedy: remedy.Say("Leave out --optional, and name the components that you ship in profiles. Or settle switches with --set, which are then not tried.")})
+		return nil
+	}
 	return err
 }
 

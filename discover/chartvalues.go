@@ -44,11 +44,8 @@ func (f *finder) prepareCharts(ctx context.Context) (err error) {
 	if h.files, err = f.valuesFiles(ctx, options.Values); err != nil {
 		return err
 	}
-	for _, text := range options.Set {
-		h.flags = append(h.flags, helm.Set(helm.Typed, text, "--set", 0))
-	}
-	for _, text := range options.SetString {
-		h.flags = append(h.flags, helm.Set(helm.String, text, "--set-string", 0))
+	if h.flags, err = f.assignments(ctx); err != nil {
+		return err
 	}
 	if f.opts.Policy != nil {
 		for _, profile := range f.opts.Policy.Profiles {
@@ -62,6 +59,32 @@ func (f *finder) prepareCharts(ctx context.Context) (err error) {
 	}
 	f.helm = h
 	return nil
+}
+
+// assignments returns the --set flags, in the order in which Helm applies them.
+func (f *finder) assignments(ctx context.Context) ([]helm.Values, error) {
+	var all []helm.Values
+	add := func(syntax helm.Syntax, texts []string) {
+		for _, text := range texts {
+			all = append(all, helm.Set(syntax, text, string(syntax), 0))
+		}
+	}
+	options := f.opts.Chart
+	add(helm.JSON, options.SetJSON)
+	add(helm.Typed, options.Set)
+	add(helm.String, options.SetString)
+	for _, text := range options.SetFile {
+		values, err := helm.SetFile(text, func(file string) ([]byte, error) {
+			_, data, err := f.readValues(ctx, file)
+			return data, err
+		})
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, values)
+	}
+	add(helm.Literal, options.SetLiteral)
+	return all, nil
 }
 
 func (f *finder) profileValues(ctx context.Context, profile policy.Profile) ([]helm.Values, error) {
@@ -88,31 +111,11 @@ func (f *finder) profileValues(ctx context.Context, profile policy.Profile) ([]h
 	return values, nil
 }
 
-// valuesFiles reads what Helm's -f takes: paths, URLs and "-".
+// valuesFiles reads the arguments of Helm's -f.
 func (f *finder) valuesFiles(ctx context.Context, files []string) ([]helm.Values, error) {
 	var all []helm.Values
 	for _, file := range files {
-		var data []byte
-		var err error
-		name := f.relative(file)
-		switch {
-		case file == "-" && f.opts.Stdin == nil:
-			err = errors.New("there is no standard input to read")
-		case file == "-":
-			name = stdinName
-			data, err = document.Read(name, f.opts.Stdin)
-		case isURL(file) && f.opts.Fetcher != nil:
-			name = helm.Redact(file)
-			if data, err = f.opts.Fetcher.Download(ctx, file); err != nil {
-				err = fmt.Errorf("%s: %w", name, err)
-			}
-		default:
-			data, err = document.ReadFile(file)
-		}
-		if err == nil && len(data) == 0 && isStream(file) {
-			// Rendering the defaults instead would pass a release that was never checked.
-			err = fmt.Errorf("%s: it is empty: the command that feeds it failed, or it was read already, for another target or policy", name)
-		}
+		name, data, err := f.readValues(ctx, file)
 		if err != nil {
 			return nil, fmt.Errorf("values file: %w", err)
 		}
@@ -123,6 +126,31 @@ func (f *finder) valuesFiles(ctx context.Context, files []string) ([]helm.Values
 		all = append(all, values)
 	}
 	return all, nil
+}
+
+// readValues returns the bytes of a path, a URL or "-", and what reports call it.
+// They stay as they are, since --set-file may name a file that is no text.
+func (f *finder) readValues(ctx context.Context, file string) (name string, data []byte, err error) {
+	name = f.relative(file)
+	switch {
+	case file == "-" && f.opts.Stdin == nil:
+		return "", nil, errors.New("there is no standard input to read")
+	case file == "-":
+		name = stdinName
+		data, err = document.ReadBytes(name, f.opts.Stdin)
+	case isURL(file) && f.opts.Fetcher != nil:
+		name = helm.Redact(file)
+		if data, err = f.opts.Fetcher.Download(ctx, file); err != nil {
+			err = fmt.Errorf("%s: %w", name, err)
+		}
+	default:
+		data, err = f.disk().Bytes(file)
+	}
+	if err == nil && len(data) == 0 && isStream(file) {
+		// Rendering the defaults instead would pass a release that was never checked.
+		err = fmt.Errorf("%s: it is empty: the command that feeds it failed, or it was read already, for another target or policy", name)
+	}
+	return name, data, err
 }
 
 // isStream reports whether a values file can be read only once.

@@ -38,10 +38,18 @@ type ChartOptions struct {
 	Values      []string
 	Set         []string
 	SetString   []string
+	SetJSON     []string
+	SetFile     []string
+	SetLiteral  []string
+	IsUpgrade   bool
 	KubeVersion string
 	APIVersions []string
 	Namespace   string // "default" when empty
 	ReleaseName string // "release" when empty
+	// Repository is the URL at which a target that is a bare name is a chart: Helm's --repo.
+	Repository string
+	// Version is the version or range of the charts that are taken from a repository or registry.
+	Version string
 	// Optional also renders the components that the values leave switched off.
 	Optional bool
 

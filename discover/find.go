@@ -26,7 +26,7 @@ import (
 const stdinName = "<stdin>"
 
 // Find reads the targets and the policy's extraImages. A target is a file, a
-// folder, "-", an oci:// chart or an image reference. An error means that one
+// folder, "-", a URL, a published chart or an image reference. An error means that one
 // of them could not be read. Finding no image is not an error, and a part of a
 // folder that cannot be read is in [Result.Unread].
 func Find(ctx context.Context, targets []string, opts Options) (*Result, error) {
@@ -50,6 +50,9 @@ func Find(ctx context.Context, targets []string, opts Options) (*Result, error) 
 	}
 	f.noteUnusedSettings(targets)
 	f.finish()
+	if err := f.checkChartChoice(); err != nil {
+		return nil, err
+	}
 	return &f.result, nil
 }
 
@@ -63,6 +66,8 @@ type finder struct {
 	classes runtimeClasses
 	links   imagescan.Links
 	helm    *helmSetup // nil until the first chart
+	// usedVersion and usedRepository say that the chart options of those names chose a chart.
+	usedVersion, usedRepository bool
 	// unknown and unused are files that seem to name images, but are of no known
 	// form, or lie unused under a kustomization.
 	unknown, unused []string
@@ -105,7 +110,7 @@ func (f *finder) readTarget(ctx context.Context, target string) error {
 
 // finish adds what can only be said once every target has been read.
 func (f *finder) finish() {
-	f.result.HasChart = f.helm != nil
+	f.result.HasChart = f.result.HasChart || f.helm != nil
 	f.classes.apply(f.result.References)
 	f.catalog.markSuperseded(f.result.References)
 	f.noteEach("Images in these files were not read, because they are not manifests, Compose files or lists", f.unknown)
@@ -122,8 +127,8 @@ func (f *finder) target(ctx context.Context, target string) error {
 	if target == "-" {
 		return f.stdin()
 	}
-	if strings.HasPrefix(target, "oci://") {
-		return f.chart(ctx, target)
+	if at, ok := f.remoteAddress(target); ok {
+		return f.remoteTarget(ctx, target, at)
 	}
 	info, err := os.Stat(target)
 	switch {
@@ -174,9 +179,6 @@ var fileTypes = []string{".yaml", ".yml", ".json", ".tgz", ".gz", ".tar", ".zip"
 // likely a mistyped path, which must never be looked up on Docker Hub.
 func (f *finder) image(target string, statErr error) error {
 	text := strings.TrimPrefix(target, "docker://")
-	if isURL(text) {
-		return fmt.Errorf("%s: a URL is not a target: download it, or pipe it to the target -", target)
-	}
 	if errors.Is(statErr, fs.ErrPermission) {
 		return statErr
 	}
@@ -184,6 +186,9 @@ func (f *finder) image(target string, statErr error) error {
 		return fmt.Errorf("%s: no such file or folder", target)
 	}
 	if !imageref.HasVersion(text) && !imageref.HasRegistry(text) {
+		if repository, name, _ := strings.Cut(text, "/"); chartName.MatchString(name) {
+			return fmt.Errorf("%s: no such file or folder; if it is an image, add its tag or registry, as in %s:latest; if it is a chart, run `helm repo add %s URL`", target, text, repository)
+		}
 		return fmt.Errorf("%s: no such file or folder; if it is an image, add its tag or registry, as in %s:latest", target, text)
 	}
 	ref := newReference(report.Origin{Written: text, Via: report.Declared})

@@ -106,7 +106,7 @@ func TestMistypedPathsAreNotImages(t *testing.T) {
 	saveFile(t, "app.old/x", "")
 	for _, word := range []string{
 		"chrat/", "charts/app", "nginx", "deploy.yaml", "deploy/app.yaml:12", "app-1.0.tgz", "./a:1", "~/a:1", "C:/charts/app",
-		`charts\app`, "v1.2/chart", "app.old/chart", "k8s.d/app.YML", "ghcr.io/Acme/App:1", "https://acme.example/a.yaml", "",
+		`charts\app`, "v1.2/chart", "app.old/chart", "k8s.d/app.YML", "ghcr.io/Acme/App:1", "https://acme.example/a.yaml", "vendor/chart", "",
 	} {
 		if _, err := Find(t.Context(), []string{word}, Options{}); err == nil || !strings.HasPrefix(err.Error(), word+":") {
 			t.Errorf("%q: got %v, want an error that names it", word, err)

@@ -52,8 +52,12 @@ func Open(ctx context.Context, targets []string, opts Options) (*Gate, error) {
 		return nil, err
 	}
 	// kubectl's -f names a manifest, which would then go unchecked.
-	if givesValues(opts.Discover.Chart) && !slices.ContainsFunc(g.releases, (*release).hasChart) {
-		return nil, errors.New("-f, --set and --set-string give values to a chart, and no target is one: name manifests without -f")
+	chart, hasChart := opts.Discover.Chart, slices.ContainsFunc(g.releases, (*release).hasChart)
+	if givesValues(chart) && !hasChart {
+		return nil, errors.New("-f and the --set flags give values to a chart, and no target is one: name manifests without -f")
+	}
+	if chart.Repository+chart.Version != "" && !hasChart {
+		return nil, errors.New("--chart-repo and --version choose a published chart, and no target is one")
 	}
 	if !slices.ContainsFunc(g.releases, (*release).namesImages) {
 		lines := []string{strings.Join(targets, ", ")}
@@ -69,7 +73,7 @@ func Open(ctx context.Context, targets []string, opts Options) (*Gate, error) {
 }
 
 func givesValues(chart discover.ChartOptions) bool {
-	return len(chart.Values)+len(chart.Set)+len(chart.SetString) > 0
+	return len(slices.Concat(chart.Values, chart.Set, chart.SetString, chart.SetJSON, chart.SetFile, chart.SetLiteral)) > 0
 }
 
 // read is [Open], but accepts targets that name nothing.

@@ -41,8 +41,15 @@ func (c *Client) Chart(ctx context.Context, image string) ([]byte, error) {
 			return repo.ReadBlob(ctx, layer.Digest, maxDownload)
 		}
 	}
-	return nil, fmt.Errorf("%s is not a Helm chart: %w", image, errors.ErrUnsupported)
+	return nil, notAChart(image)
 }
+
+type notAChart string
+
+func (n notAChart) Error() string {
+	return string(n) + " is not a Helm chart, but an image or another artifact"
+}
+func (notAChart) Unwrap() error { return errors.ErrUnsupported }
 
 // layersOf returns the layers of an image whose content is the same on every
 // platform, so that only the first one listed is opened.

@@ -17,12 +17,17 @@ func (o Overlay) lookup(path string) (data []byte, ok bool) {
 	return data, ok
 }
 
-// Bytes is [os.ReadFile] through the overlay.
+// Bytes is [ReadBytes] of a file, through the overlay.
 func (o Overlay) Bytes(path string) ([]byte, error) {
 	if data, ok := o.lookup(path); ok {
 		return data, nil
 	}
-	return os.ReadFile(path)
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	return ReadBytes(path, file)
 }
 
 // ReadFile is [ReadFile] through the overlay.

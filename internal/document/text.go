@@ -41,9 +41,21 @@ func ReadFile(path string) ([]byte, error) {
 
 // Read returns a stream's [Text]. Its errors carry name.
 func Read(name string, r io.Reader) ([]byte, error) {
+	data, err := ReadBytes(name, r)
+	if err != nil {
+		return nil, err
+	}
+	if data, err = Text(data); err != nil {
+		return nil, &Error{File: name, Err: err}
+	}
+	return data, nil
+}
+
+// ReadBytes returns a stream as it is, if that is within [MaxSize]. Its errors carry name.
+func ReadBytes(name string, r io.Reader) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(r, MaxSize+1))
-	if err == nil {
-		data, err = Text(data)
+	if err == nil && len(data) > MaxSize {
+		err = errTooLarge
 	}
 	if err != nil {
 		return nil, &Error{File: name, Err: err}

@@ -1,8 +1,10 @@
 package helm
 
 import (
+	"fmt"
 	"index/suffixarray"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,8 +19,9 @@ import (
 )
 
 // Annotated returns the images that the enabled charts list in Chart.yaml. One
-// whose condition or dependency is off has Via Optional, and the rest Declared.
-func (r *Release) Annotated() []report.Origin {
+// that the values have replaced is a Guess, one whose condition or dependency is
+// off has Via Optional, and the rest Declared. Rendered are the release's images.
+func (r *Release) Annotated(rendered []string) []report.Origin {
 	var origins []report.Origin
 	for _, c := range r.tree.charts() {
 		if len(c.Metadata.Annotations) == 0 {
@@ -38,8 +41,14 @@ func (r *Release) Annotated() []report.Origin {
 				if annotation.Style&yaml.LiteralStyle != 0 {
 					origin.Line += entry.line
 				}
-				if r.isOff(c, entry) {
+				off, replaced := r.isOff(c, entry), r.isReplaced(c, entry.image, rendered)
+				switch {
+				case off && replaced:
+					continue
+				case off:
 					origin.Via = report.Optional
+				case replaced:
+					origin.Via = report.Guess
 				}
 				origins = append(origins, origin)
 			}
@@ -95,6 +104,65 @@ func (r *Release) isOff(c *helm.Chart, e entry) bool {
 	return len(named) > 0 && !slices.ContainsFunc(named, func(d *helm.Dependency) bool { return isEnabled(c, d) })
 }
 
+var (
+	partKey     = regexp.MustCompile(`(?i)(image|name|tag|repo|repository|registry|hub|version|digest|sha|sha256)(override)?$`)
+	registryKey = regexp.MustCompile(`(?i)(registry|hub|imagePrefix)(override)?$`)
+)
+
+// isReplaced reports whether the values that a chart was given put another image
+// in the place of one that it lists, and that describes its defaults.
+func (r *Release) isReplaced(c *helm.Chart, image string, rendered []string) bool {
+	parsed, err := imageref.Parse(image)
+	if err != nil || slices.Contains(rendered, image) || slices.Contains(rendered, parsed.String()) {
+		return false
+	}
+	defaults := r.tree.source(c).values.values
+	var own, others []keyPath // where the defaults name this image, and other images
+	namedImages(defaults, nil, func(at keyPath, repository string) {
+		if instrument.IsPart(image, repository) {
+			own = append(own, at)
+		} else {
+			others = append(others, at)
+		}
+	})
+	replaced := false
+	mapLeaves(scope(c).in(r.values), nil, func(at keyPath, value any) any {
+		if len(at) == 0 || value == nil || value == "" || value == at.in(defaults) {
+			return nil
+		}
+		text := fmt.Sprint(value)
+		switch {
+		case instrument.IsPart(image, text), !partKey.MatchString(at.last()) && !at.isAmong(own):
+		case at.isAmong(own), at[:len(at)-1].isAmong(own):
+			replaced = true
+		case len(own) > 0 && registryKey.MatchString(at.last()) && !at[:len(at)-1].isAmong(others):
+			// A registry for the whole chart, or for the component around the image.
+			replaced = replaced || at[0].key == "global" || slices.ContainsFunc(own, at[:len(at)-1].leadsTo)
+		default:
+			replaced = replaced || slices.ContainsFunc(rendered, func(other string) bool {
+				return lastName(other) == lastName(image) && instrument.IsPart(other, text)
+			})
+		}
+		return nil
+	})
+	return replaced
+}
+
+// splitVersion returns an image's repository as it is written, and its tag.
+func splitVersion(image string) (repository, tag string) {
+	repository, _, _ = strings.Cut(image, "@")
+	if !imageref.HasVersion(repository) {
+		return repository, ""
+	}
+	colon := strings.LastIndex(repository, ":")
+	return repository[:colon], repository[colon+1:]
+}
+
+func lastName(image string) string {
+	repository, _ := splitVersion(image)
+	return path.Base(repository)
+}
+
 // scope returns the path of a chart's values within the top chart's.
 func scope(c *helm.Chart) keyPath {
 	if c.IsRoot() {
@@ -145,19 +213,18 @@ func (r *Release) Unrendered(rendered []string) []string {
 // namedImages finds the values that look like an image, and the repository of each.
 func namedImages(value any, at keyPath, found func(at keyPath, repository string)) {
 	underImage := func(at keyPath) bool {
-		return len(at) > 0 && strings.HasSuffix(strings.ToLower(at.last()), "image") ||
-			len(at) > 1 && strings.EqualFold(at[len(at)-2].key, "images")
+		if len(at) > 1 && strings.EqualFold(at[len(at)-2].key, "images") {
+			return true
+		}
+		return len(at) > 0 && strings.HasSuffix(strings.ToLower(at.last()), "image")
 	}
 	report := func(value any) bool {
 		text, _ := value.(string)
 		if _, err := imageref.Parse(text); err != nil {
 			return false
 		}
-		text, _, _ = strings.Cut(text, "@")
-		if imageref.HasVersion(text) {
-			text = text[:strings.LastIndex(text, ":")]
-		}
-		found(at, text)
+		repository, _ := splitVersion(text)
+		found(at, repository)
 		return true
 	}
 	switch value := value.(type) {
@@ -172,8 +239,8 @@ func namedImages(value any, at keyPath, found func(at keyPath, repository string
 	case map[string]any:
 		_, tagged := value["tag"]
 		_, placed := value["repository"]
-		if len(at) > 0 && (underImage(at) || tagged || placed && value["image"] != nil) &&
-			slices.ContainsFunc([]any{value["image"], value["repository"], value["repo"]}, report) {
+		holdsParts := underImage(at) || tagged || (placed && value["image"] != nil)
+		if len(at) > 0 && holdsParts && slices.ContainsFunc([]any{value["image"], value["repository"], value["repo"]}, report) {
 			value = maps.Clone(value)
 			maps.DeleteFunc(value, func(_ string, field any) bool { _, isText := field.(string); return isText })
 		} else if underImage(at) && report(value["name"]) {

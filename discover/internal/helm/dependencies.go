@@ -181,11 +181,11 @@ func (w *wanted) loadLocal(folder string) (err error) {
 
 // fetch gets a remote dependency, and returns the name that it asked for last.
 func (w *wanted) fetch(ctx context.Context, remote *Remote) (string, error) {
-	repository, err := repositoryURL(w.dependency.Repository)
+	recorded, err := findRepository(w.dependency.Repository)
 	if err != nil {
 		return w.dependency.Repository, err
 	}
-	archive, err := remote.Get(ctx, Address{Repository: repository, Name: w.dependency.Name, Version: w.version(repository)})
+	archive, err := remote.Get(ctx, Address{Repository: w.dependency.Repository, Name: w.dependency.Name, Version: w.version(recorded.URL)})
 	if err == nil {
 		w.chart, err = archive.unpack(w.parent)
 	}

@@ -93,6 +93,9 @@ func unpack(name string, data []byte, parent *Chart, b *budget) (*Chart, error) 
 // Name is what reports call the chart.
 func (c *Chart) Name() string { return c.name }
 
+// Version is the chart's own version.
+func (c *Chart) Version() string { return c.own.Metadata.Version }
+
 // IsLibrary reports whether the chart only defines helpers for others.
 func (c *Chart) IsLibrary() bool { return c.own.Metadata.Type == "library" }
 

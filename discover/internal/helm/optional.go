@@ -19,6 +19,9 @@ const (
 	maxRivals = 4
 )
 
+// ErrTooManySwitches says that [Release.Optional] stopped before the end.
+var ErrTooManySwitches = fmt.Errorf("--optional stopped at its limit of %d renders, so some components were not rendered", maxTrials)
+
 // Variant is a release with further components switched on. It has only the
 // manifests that no earlier one had.
 type Variant struct {
@@ -29,6 +32,7 @@ type Variant struct {
 
 // Optional renders what r's values leave switched off, except what a --set flag
 // does, and hands each result to visit. The notes say what would not render.
+// If there are too many switches to try, the error is [ErrTooManySwitches].
 //
 // Components are tried alone, since they may exclude each other, and then as
 // many together as will render, since they may need each other.
@@ -62,7 +66,39 @@ func (r *Release) Optional(ctx context.Context, visit func(Variant)) (notes []st
 		}
 	}
 	s.enableNearImages(ctx)
-	return s.conclude(ctx), ctx.Err()
+	notes = append(s.otherOperation(ctx, together), s.conclude(ctx)...)
+	if ctx.Err() == nil && s.trials > maxTrials {
+		return notes, ErrTooManySwitches
+	}
+	return notes, ctx.Err()
+}
+
+// otherOperation renders an upgrade if the base is an install, and the reverse:
+// as it is, and with the switches that are on. It returns a note if it cannot.
+func (s *search) otherOperation(ctx context.Context, on []*toggle) (notes []string) {
+	if !s.tellsOperations {
+		return nil
+	}
+	config, operation := s.base.config, "an install"
+	config.IsUpgrade = !config.IsUpgrade
+	if config.IsUpgrade {
+		config.revision, operation = 2, "an upgrade"
+	}
+	for i, toggles := range [][]*toggle{nil, on} {
+		if i > 0 && len(toggles) == 0 {
+			break
+		}
+		_, err := s.render(ctx, config, toggles)
+		if err != nil {
+			lenient := config
+			lenient.lenient = true
+			_, err = s.render(ctx, lenient, toggles)
+		}
+		if err != nil {
+			return []string{fmt.Sprintf("--optional could not render %s as %s: %v", s.base.chart.name, operation, err)}
+		}
+	}
+	return nil
 }
 
 // enableNearImages goes after the images in the values that no render has shown. Templates
@@ -108,10 +144,13 @@ type search struct {
 	tried   map[*toggle]bool // alone
 	failed  map[*toggle]error
 	trials  int
+	// tellsOperations says that a template may ask whether it is installed or upgraded.
+	tellsOperations bool
 }
 
 // learn adds a release's switches to those to try.
 func (s *search) learn(r *Release) {
+	s.tellsOperations = s.tellsOperations || slices.ContainsFunc([]string{".IsUpgrade", ".IsInstall", ".Revision"}, r.mentions)
 	for _, t := range r.switches() {
 		if !s.seen[t.String()] && t.at.in(s.flags) == nil {
 			s.seen[t.String()] = true
@@ -125,12 +164,17 @@ func (s *search) learn(r *Release) {
 
 // try renders with toggles set, and reports whether that gave anything new.
 func (s *search) try(ctx context.Context, toggles []*toggle, lenient bool) (bool, error) {
+	config := s.base.config
+	config.lenient = lenient
+	return s.render(ctx, config, toggles)
+}
+
+func (s *search) render(ctx context.Context, config Config, toggles []*toggle) (bool, error) {
 	s.trials++
 	if s.trials > maxTrials || ctx.Err() != nil {
 		return false, nil
 	}
-	config := s.base.config
-	config.trial, config.lenient, config.known = true, lenient, s.known
+	config.trial, config.known = true, s.known
 	config.Values = append(slices.Clip(config.Values), overlay(toggles))
 	r, err := s.base.chart.Render(ctx, config)
 	if err != nil {
@@ -148,15 +192,14 @@ func (s *search) try(ctx context.Context, toggles []*toggle, lenient bool) (bool
 			s.learn(r)
 		}
 	}
-	s.visit(Variant{r, lenient})
+	s.visit(Variant{r, config.lenient})
 	return len(r.Manifests) > 0, nil
 }
 
 // withParents returns t and the switches that it has no effect without.
 func (s *search) withParents(t *toggle) []*toggle {
 	return slices.DeleteFunc(slices.Clone(s.toggles), func(other *toggle) bool {
-		n := len(other.governs)
-		return other != t && (n > len(t.at) || !slices.Equal(t.at[:n], other.governs))
+		return other != t && !other.governs.leadsTo(t.at)
 	})
 }
 
@@ -227,9 +270,6 @@ func (s *search) conclude(ctx context.Context) []string {
 	}
 	if len(others) > 0 {
 		notes = append(notes, fmt.Sprintf("--optional could not render these switches of %s, which show no sign of images: %s.", s.base.chart.name, strings.Join(others, ", ")))
-	}
-	if s.trials > maxTrials {
-		notes = append(notes, fmt.Sprintf("--optional stopped at the limit of %d renders of %s, so components may be missing; name them in a profile.", maxTrials, s.base.chart.name))
 	}
 	return notes
 }

@@ -8,13 +8,12 @@ import (
 	"fmt"
 	"io/fs"
 	"net/url"
-	"os"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/Masterminds/semver/v3"
 	"go.yaml.in/yaml/v3"
-	"helm.sh/helm/v4/pkg/helmpath"
 
 	"github.com/archcheck/archcheck/internal/document"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
@@ -97,10 +96,12 @@ func (r *Remote) get(ctx context.Context, at Address) (Archive, error) {
 	if r.Fetcher == nil {
 		return Archive{}, ErrNoFetch
 	}
-	repository, err := repositoryURL(at.Repository)
+	recorded, err := findRepository(at.Repository)
 	if err != nil {
 		return Archive{}, err
 	}
+	repository := recorded.URL
+	ctx = recorded.withLogin(ctx)
 	scheme, _, _ := strings.Cut(repository, "://")
 	switch {
 	case scheme == "oci":
@@ -113,11 +114,13 @@ func (r *Remote) get(ctx context.Context, at Address) (Archive, error) {
 	return r.fromIndex(ctx, repository, at.Name, at.Version)
 }
 
-// absent is an error that matches fs.ErrNotExist and has its own words.
+// ErrNoVersion matches the error for a chart that has no version to choose, as does [fs.ErrNotExist].
+var ErrNoVersion = errors.New("no version")
+
 type absent string
 
 func (a absent) Error() string { return string(a) }
-func (absent) Unwrap() error   { return fs.ErrNotExist }
+func (absent) Unwrap() []error { return []error{fs.ErrNotExist, ErrNoVersion} }
 
 // ParseOCI returns the image that an oci:// address names. Its Tag and Digest
 // are both empty if the address has no version.
@@ -158,11 +161,30 @@ func (r *Remote) chooseTag(ctx context.Context, repository, constraint string) (
 	if err != nil {
 		return "", err
 	}
-	i, err := Newest(tags, constraint)
-	if err != nil {
-		return "", err
+	if _, err := semver.NewVersion(constraint); err == nil && slices.Contains(tags, constraint) {
+		return constraint, nil
 	}
-	return tags[i], nil
+	// Helm chooses only among strict semantic versions: see Client.Tags in its pkg/registry.
+	versions := slices.DeleteFunc(slices.Clone(tags), func(tag string) bool {
+		_, err := semver.StrictNewVersion(strings.ReplaceAll(tag, "_", "+"))
+		return err != nil
+	})
+	i, err := Newest(versions, constraint)
+	if err == nil {
+		return versions[i], nil
+	}
+	if j, loose := Newest(tags, constraint); loose == nil {
+		err = fmt.Errorf("%w; Helm passes over a tag such as %s unless it is asked for exactly", err, tags[j])
+	}
+	return "", err
+}
+
+// CheckVersion returns an error if text is neither empty, a version nor a range.
+func CheckVersion(text string) error {
+	if _, err := semver.NewConstraint(cmp.Or(text, "*")); err != nil {
+		return fmt.Errorf("%q is not a version such as 1.4.0, or a range such as ^1.4", text)
+	}
+	return nil
 }
 
 func isExact(version string) bool {
@@ -216,9 +238,14 @@ func (r *Remote) fromIndex(ctx context.Context, repository, name, constraint str
 			versions[i] = document.String(entry, "version")
 		}
 	}
-	i, err := Newest(versions, constraint)
-	if err != nil {
-		return failed, err
+	if len(entries) == 0 {
+		return failed, absent("the repository has no chart named " + name)
+	}
+	i := slices.Index(versions, constraint)
+	if i < 0 || constraint == "" {
+		if i, err = Newest(versions, constraint); err != nil {
+			return failed, err
+		}
 	}
 	link, err := indexURL.Parse(document.Items(entries[i], "urls")[0].Value)
 	if err != nil {
@@ -270,24 +297,6 @@ func (r *Remote) index(ctx context.Context, address string) (*yaml.Node, error) 
 		return nil, errors.New("the answer is not a chart repository's index")
 	}
 	return docs[0], nil
-}
-
-// repositoryURL turns @NAME and alias:NAME into the URL that `helm repo add` recorded.
-func repositoryURL(repository string) (string, error) {
-	name, isAlias := strings.CutPrefix(strings.Replace(repository, "alias:", "@", 1), "@")
-	if !isAlias {
-		return repository, nil
-	}
-	data, _ := document.ReadFile(cmp.Or(os.Getenv("HELM_REPOSITORY_CONFIG"), helmpath.ConfigPath("repositories.yaml")))
-	docs, _ := document.Parse("", data)
-	for _, doc := range docs {
-		for _, repository := range document.Items(doc, "repositories") {
-			if document.String(repository, "name") == name {
-				return document.String(repository, "url"), nil
-			}
-		}
-	}
-	return "", fmt.Errorf("no repository is named %s; run `helm repo add`, or write its URL", name)
 }
 
 // Redact removes the parts of a URL that may hold credentials.

@@ -10,7 +10,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"text/template"
 	"unicode"
 
 	"go.yaml.in/yaml/v3"
@@ -24,9 +23,6 @@ import (
 	"github.com/archcheck/archcheck/internal/document"
 )
 
-// newestKube is the minor version of Kubernetes that the Helm library in use is built for.
-const newestKube = 37
-
 // maxManifest is the size limit of one rendered document.
 const maxManifest = 16 << 20
 
@@ -37,6 +33,7 @@ type Config struct {
 	APIVersions []string
 	Namespace   string
 	ReleaseName string
+	IsUpgrade   bool
 	// Remote gets the dependencies that are not vendored.
 	Remote *Remote
 	// LimitMemory fails a render during which the heap of the whole process grows by too much.
@@ -45,6 +42,8 @@ type Config struct {
 	// trial skips the schema, which may ask for values that a switched-on
 	// component needs only at run time. lenient also lets `required` pass.
 	trial, lenient bool
+	// revision is set for the trial of an upgrade.
+	revision int
 	// known holds the outputs of earlier renders, which a trial leaves out.
 	known map[output]bool
 }
@@ -59,6 +58,8 @@ type Release struct {
 	chart  *Chart
 	config Config
 	tree   *tree
+	// assumedKube says that no version of Kubernetes was given.
+	assumedKube bool
 	// values are those that the templates started from.
 	values  map[string]any
 	outputs []output
@@ -154,25 +155,6 @@ func (c *Chart) Render(ctx context.Context, config Config) (*Release, error) {
 	return r, nil
 }
 
-// chooseKubeVersion takes the newest version that the chart allows, unless one is given.
-func (r *Release) chooseKubeVersion() {
-	if r.config.KubeVersion != "" {
-		return
-	}
-	r.config.KubeVersion = fmt.Sprintf("v1.%d.0", newestKube)
-	allowed := r.tree.root.Metadata.KubeVersion
-	for minor := newestKube; minor > 0 && allowed != ""; minor-- {
-		version := fmt.Sprintf("v1.%d.0", minor)
-		if chartutil.IsCompatibleRange(allowed, version) {
-			r.config.KubeVersion = version
-			if minor < newestKube {
-				r.Notes = append(r.Notes, fmt.Sprintf("%s was rendered for Kubernetes %s, the newest that its kubeVersion allows.", r.chart.name, version))
-			}
-			return
-		}
-	}
-}
-
 func (r *Release) render(ctx context.Context) error {
 	top, err := r.context(r.tree)
 	if err != nil {
@@ -253,7 +235,7 @@ func (r *Release) context(t *tree) (common.Values, error) {
 	capabilities.APIVersions = slices.Concat(capabilities.APIVersions, r.config.APIVersions)
 	release := common.ReleaseOptions{
 		Name: cmp.Or(r.config.ReleaseName, "release"), Namespace: cmp.Or(r.config.Namespace, "default"),
-		Revision: 1, IsInstall: true,
+		Revision: max(r.config.revision, 1), IsInstall: !r.config.IsUpgrade, IsUpgrade: r.config.IsUpgrade,
 	}
 	top, err := util.ToRenderValuesWithSchemaValidation(t.root, t.overrides, release, capabilities, true)
 	if err != nil {
@@ -275,7 +257,11 @@ func (r *Release) execute(ctx context.Context, t *tree, top common.Values, g *in
 	}
 	funcs := g.Funcs()
 	if r.config.lenient {
-		maps.Copy(funcs, template.FuncMap{"required": func(_ string, value any) any { return cmp.Or(value, any("")) }})
+		funcs["required"] = func(_ string, value any) any { return cmp.Or(value, any("")) }
+	}
+	if r.config.lenient && r.config.revision > 0 {
+		// Charts fail an upgrade when lookup does not find the first install's passwords.
+		funcs["fail"] = func(string) string { return "" }
 	}
 	defer g.Watch(ctx, r.config.LimitMemory)()
 	texts, err := engine.Engine{CustomTemplateFuncs: funcs}.RenderWithContext(ctx, t.root, top)

@@ -2,10 +2,12 @@ package helm
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/archcheck/archcheck/discover/internal/helm/instrument"
 	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/phrase"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -23,7 +25,7 @@ type Query struct {
 
 // Trace answers queries from a second render, with marks. That render is only
 // believed where its text, without the marks, is that of the first. What cannot
-// be established is left out.
+// be established is left out, and a note says so.
 func (r *Release) Trace(ctx context.Context, queries []*Query) {
 	var open []*Query
 	only, images := map[string]bool{}, map[string]bool{}
@@ -49,22 +51,40 @@ func (r *Release) Trace(ctx context.Context, queries []*Query) {
 	}
 	// Templates can include one another, and marks on values can upset a chart,
 	// so what the quick way leaves open gets two more chances.
-	for _, way := range [][2]map[string]bool{{only, images}, {nil, images}, {nil, nil}} {
-		if len(open) == 0 || ctx.Err() != nil {
-			return
+	open = r.answer(ctx, instrument.NewTracer(only, images), open)
+	open = r.answer(ctx, instrument.NewTracer(nil, images), open)
+	r.noteUntraced(open)
+	r.answer(ctx, instrument.NewTracer(nil, nil), open)
+}
+
+// answer renders with t's marks, and returns the queries that are still open.
+func (r *Release) answer(ctx context.Context, t *instrument.Tracer, open []*Query) []*Query {
+	if len(open) == 0 || ctx.Err() != nil {
+		return nil
+	}
+	texts := r.renderMarked(ctx, t)
+	traced := map[*output]*instrument.Output{}
+	return slices.DeleteFunc(open, func(q *Query) (answered bool) {
+		out := q.Manifest.output
+		if traced[out] == nil {
+			text, _ := document.Text([]byte(texts[out.name]))
+			traced[out] = instrument.Marked(string(text))
 		}
-		t := instrument.NewTracer(way[0], way[1])
-		texts := r.renderMarked(ctx, t)
-		traced := map[*output]*instrument.Output{}
-		open = slices.DeleteFunc(open, func(q *Query) (answered bool) {
-			out := q.Manifest.output
-			if traced[out] == nil {
-				text, _ := document.Text([]byte(texts[out.name]))
-				traced[out] = instrument.Marked(string(text))
-			}
-			q.Retyped, answered = t.Follow(q.pieces, traced[out], q.Origin)
-			return answered
-		})
+		q.Retyped, answered = t.Follow(q.pieces, traced[out], q.Origin)
+		return answered
+	})
+}
+
+func (r *Release) noteUntraced(open []*Query) {
+	var images []string
+	for _, q := range open {
+		if q.Origin.Written != "" && !slices.Contains(images, q.Origin.Written) {
+			images = append(images, q.Origin.Written)
+		}
+	}
+	if len(images) > 0 {
+		r.Notes = append(r.Notes, fmt.Sprintf("These images could not be traced to the values of %s, so they have no \"set by\" and numeric-tag was not checked: %s.",
+			r.chart.name, phrase.Some(images, 4)))
 	}
 }
 

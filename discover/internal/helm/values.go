@@ -2,8 +2,10 @@ package helm
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,7 +22,7 @@ import (
 type Values struct {
 	file *valuesFile
 	// For an assignment:
-	syntax Syntax
+	parse  func(text string, into map[string]any) error
 	text   string
 	source string
 	line   int
@@ -38,7 +40,7 @@ const (
 )
 
 var parsers = map[Syntax]func(string, map[string]any) error{
-	Typed: strvals.ParseInto, String: strvals.ParseIntoString, JSON: strvals.ParseJSON, Literal: strvals.ParseLiteralInto,
+	Typed: strvals.ParseInto, String: strvals.ParseIntoString, JSON: parseJSON, Literal: strvals.ParseLiteralInto,
 }
 
 // ValuesFile parses the content of a values file. Reports call it name.
@@ -83,14 +85,42 @@ func lineIn(scalar *yaml.Node, line int) int {
 
 // Set is an assignment, written at a line of source. Line is 0 if source is a flag.
 func Set(syntax Syntax, text, source string, line int) Values {
-	return Values{syntax: syntax, text: text, source: source, line: line}
+	return Values{parse: parsers[syntax], text: text, source: source, line: line}
+}
+
+// SetFile is the argument of a --set-file flag. Each file that it names is read once, now.
+func SetFile(text string, read func(file string) ([]byte, error)) (Values, error) {
+	var contents once[string, []byte]
+	v := Values{text: text, source: "--set-file", parse: func(text string, into map[string]any) error {
+		return strvals.ParseIntoFile(text, into, func(file []rune) (any, error) {
+			data, err := contents.do(string(file), func() ([]byte, error) { return read(string(file)) })
+			return string(data), err
+		})
+	}}
+	return v, v.assign(map[string]any{})
+}
+
+func isJSONObject(text string) bool { return strings.HasPrefix(strings.TrimSpace(text), "{") }
+
+// parseJSON takes what --set-json does: KEY=JSON, or an object to merge.
+func parseJSON(text string, into map[string]any) error {
+	if !isJSONObject(text) {
+		return strvals.ParseJSON(text, into)
+	}
+	var object map[string]any
+	err := json.Unmarshal([]byte(text), &object)
+	maps.Copy(into, loader.MergeMaps(into, object))
+	return err
 }
 
 // assign applies an assignment to values.
 func (v Values) assign(values map[string]any) error {
-	if err := parsers[v.syntax](v.text, values); err != nil {
+	if err := v.parse(v.text, values); err != nil {
 		// The value is left out, because it may be a password.
 		key, _, _ := strings.Cut(v.text, "=")
+		if isJSONObject(v.text) {
+			key = "the object"
+		}
 		return &document.Error{File: v.source, Line: v.line, Err: fmt.Errorf("cannot set %s: %w", key, err)}
 	}
 	return nil
@@ -141,6 +171,15 @@ func (p keyPath) child(key string) keyPath { return append(slices.Clip(p), step{
 func (p keyPath) item(index int) keyPath   { return append(slices.Clip(p), step{"", index}) }
 
 func (p keyPath) last() string { return p[len(p)-1].key }
+
+func (p keyPath) isAmong(paths []keyPath) bool {
+	return slices.ContainsFunc(paths, func(other keyPath) bool { return slices.Equal(p, other) })
+}
+
+// leadsTo reports whether other is p or lies under it.
+func (p keyPath) leadsTo(other keyPath) bool {
+	return len(p) <= len(other) && slices.Equal(p, other[:len(p)])
+}
 
 // String returns the path as --set takes it.
 func (p keyPath) String() string {
