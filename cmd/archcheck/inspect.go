@@ -1,13 +1,11 @@
 package main
 
 import (
-	"fmt"
 	"io"
-	"sync"
 
 	"github.com/spf13/cobra"
 
-	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/gate"
 	"github.com/archcheck/archcheck/internal/print"
 	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/report/format"
@@ -19,20 +17,17 @@ func newInspect() *cobra.Command {
 	var deep bool
 	cmd := &cobra.Command{
 		Use:   "inspect IMAGE...",
-		Short: "Show what a registry holds: platforms, digests and visibility",
-		Long: `Show what a registry holds under each name: its digest, who can pull it, and
-each platform's manifest. The exit code is 1 if an image is absent or refused,
-and 3 if one could not be read.`,
+		Short: "Show what a registry holds: platforms, digests, visibility and signatures",
+		Long: `Show what a registry holds under each name: its digest, who can pull it, each
+platform's manifest, and the signatures and referrers. An IMAGE may also be an OCI
+layout or an archive. The exit code is 1 if an image is absent or refused, and 3
+if one could not be read.`,
 		Example: `  archcheck inspect ghcr.io/acme/app:1.4.0
   archcheck inspect --deep ghcr.io/acme/app:1.4.0
+  archcheck inspect oci-archive:app.tar
   archcheck inspect -o json nginx:1.27 redis:7`,
 		Args: atLeastOne("an image"),
 		RunE: func(cmd *cobra.Command, names []string) error {
-			for _, name := range names {
-				if _, err := imageref.Parse(name); err != nil {
-					return fmt.Errorf("%q is not an image reference: %w", name, err)
-				}
-			}
 			progress, timeout := terminal.NewProgress(cmd.ErrOrStderr()), defaultTimeout
 			if deep {
 				registry.watchLayers(cmd, progress)
@@ -46,19 +41,11 @@ and 3 if one could not be read.`,
 			defer client.Close()
 			ctx, cancel := registry.context(cmd, timeout)
 			defer cancel()
-			images := make([]print.Image, len(names))
-			var wg sync.WaitGroup
-			for i, name := range names {
-				wg.Go(func() {
-					if image := client.Image(ctx, name, nil); deep {
-						images[i] = print.Deep(ctx, client, image)
-					} else {
-						images[i] = print.ImageOf(image)
-					}
-				})
-			}
-			wg.Wait()
+			images, err := gate.Inspect(ctx, client, names, deep)
 			progress.Clear()
+			if err != nil {
+				return err
+			}
 			view := print.NewView(images)
 			err = out.render(cmd, func(w io.Writer, as format.Format, style terminal.Style) error {
 				if as == format.JSON {

@@ -13,7 +13,7 @@ has every required platform.
 
 A TARGET is a chart (folder, .tgz or oci://), an OLM bundle, CSV or catalog, a
 kustomization, a Compose file, manifests (a file, a folder or -), a text list of
-images, or an image.`,
+images, or an image: in a registry, an OCI layout or an archive.`,
 		Example: `  archcheck verify --platforms linux/amd64,linux/arm64 chart/
   archcheck verify --deep ghcr.io/acme/app:1.4.0
   archcheck verify --unreleased 'ghcr.io/acme/**' -o sarif=out.sarif deploy/`,

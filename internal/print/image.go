@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"path"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
+	"github.com/archcheck/archcheck/gate"
 	"github.com/archcheck/archcheck/inspect"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/print/terminal"
@@ -34,6 +37,9 @@ type Image struct {
 	Annotations map[string]string `json:"annotations,omitempty"`
 	Entries     []Entry           `json:"entries"`
 	Error       string            `json:"error,omitempty"`
+	// Attachments is incomplete if AttachmentsError is set.
+	Attachments      []inspect.Attachment `json:"attachments,omitempty"`
+	AttachmentsError string               `json:"attachmentsError,omitempty"`
 
 	result report.Result
 }
@@ -57,9 +63,11 @@ type Entry struct {
 }
 
 // NewView returns the view of some images.
-func NewView(images []Image) *View {
-	v := &View{SchemaVersion: report.SchemaVersion, Result: report.Pass, Images: images}
-	for _, image := range images {
+func NewView(images []gate.Inspection) *View {
+	v := &View{SchemaVersion: report.SchemaVersion, Result: report.Pass}
+	for _, in := range images {
+		image := imageOf(in)
+		v.Images = append(v.Images, image)
 		if v.Result != report.Fail {
 			v.Result = cmp.Or(image.result, v.Result)
 		}
@@ -67,11 +75,13 @@ func NewView(images []Image) *View {
 	return v
 }
 
-// ImageOf describes one image.
-func ImageOf(im *inspect.Image) Image {
+func imageOf(im gate.Inspection) Image {
 	image := Image{
 		Image: im.Name, Digest: im.Digest, MediaType: im.MediaType, Annotations: im.Annotations,
-		Platforms: im.Platforms(), Entries: []Entry{},
+		Platforms: im.Platforms(), Entries: []Entry{}, Attachments: im.Attachments,
+	}
+	if im.AttachmentsErr != nil {
+		image.AttachmentsError = im.AttachmentsErr.Error()
 	}
 	switch {
 	case errors.Is(im.Err, fs.ErrNotExist):
@@ -86,16 +96,30 @@ func ImageOf(im *inspect.Image) Image {
 	default:
 		image.Visibility = im.Visibility
 	}
-	for _, e := range im.Entries {
-		image.Entries = append(image.Entries, entryOf(e))
-		if e.Err != nil && !errors.Is(e.Err, fs.ErrNotExist) {
+	gone := "gone from the registry"
+	if imageref.NamesDisk(cmp.Or(im.Rewritten, im.Name)) {
+		gone = "absent or damaged"
+	}
+	for i, e := range im.Entries {
+		entry, missing, unread := entryOf(e, gone), e.Missing, e.Err
+		if contents := im.Contents[i]; contents != nil {
+			entry.Start, missing = contents.Start(e.Target(), inspect.Overrides{}), contents.Missing
+			if contents.Err != nil {
+				entry.Error, unread = contents.Err.Error(), contents.Err
+			}
+		}
+		if entry.Error == "" && len(missing) > 0 {
+			entry.Error = "layer " + missing[0].Digest + " is " + gone
+		}
+		if unread != nil && !errors.Is(unread, fs.ErrNotExist) {
 			image.result = report.Incomplete
 		}
+		image.Entries = append(image.Entries, entry)
 	}
 	return image
 }
 
-func entryOf(e inspect.Entry) Entry {
+func entryOf(e inspect.Entry, gone string) Entry {
 	entry := Entry{Kind: kindImage, Platform: e.Target(), OSVersion: e.OSVersion, Digest: e.Digest, MediaType: e.MediaType, Nested: e.Nested}
 	switch {
 	case e.Attestation:
@@ -103,7 +127,7 @@ func entryOf(e inspect.Entry) Entry {
 	case e.Data:
 		entry.Kind = kindArtifact
 	case errors.Is(e.Err, fs.ErrNotExist):
-		entry.Error = "gone from the registry"
+		entry.Error = gone
 	case e.Err != nil:
 		entry.Error = e.Err.Error()
 	case e.Mislabelled():
@@ -146,8 +170,37 @@ func (im Image) text(style terminal.Style) string {
 	for line := range strings.Lines(table.String()) {
 		b.WriteString(strings.TrimRight(line, " \n") + "\n")
 	}
+	b.WriteString(im.attachmentsText(style))
 	for _, e := range im.Entries {
 		b.WriteString(e.startText(style))
+	}
+	return b.String()
+}
+
+// attachmentsText lists the signatures and referrers, and what each describes.
+func (im Image) attachmentsText(style terminal.Style) string {
+	var b strings.Builder
+	if len(im.Attachments) > 0 {
+		fmt.Fprintf(&b, "\n  %s, and not verified here\n", style.Bold("attached"))
+	}
+	columns := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	for _, a := range im.Attachments {
+		subject := "the index"
+		if i := slices.IndexFunc(im.Entries, func(e Entry) bool { return e.Digest == a.Subject }); i >= 0 {
+			subject = im.Entries[i].label()
+		}
+		form := cmp.Or(a.ArtifactType, "referrer")
+		if a.Tag != "" {
+			form = "cosign's " + path.Ext(a.Tag) + " tag"
+		}
+		if len(a.Identities) > 0 {
+			form += ", naming " + strings.Join(a.Identities, " and ")
+		}
+		_, _ = fmt.Fprintf(columns, "    %s of %s\t%s\t%s\n", a.Kind, terminal.Clean(subject), imageref.ShortDigest(a.Digest), terminal.Clean(form))
+	}
+	_ = columns.Flush()
+	if im.AttachmentsError != "" {
+		fmt.Fprintf(&b, "\n  %s\n", style.Yellow("its signatures and referrers could not all be listed: "+terminal.Clean(im.AttachmentsError)))
 	}
 	return b.String()
 }

@@ -2,46 +2,13 @@ package print
 
 import (
 	"cmp"
-	"context"
 	"fmt"
-	"slices"
 	"strings"
-	"sync"
 	"text/tabwriter"
-
-	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/archcheck/archcheck/inspect"
 	"github.com/archcheck/archcheck/internal/print/terminal"
-	"github.com/archcheck/archcheck/report"
 )
-
-// Deep describes one image, with what each of its platforms would start.
-func Deep(ctx context.Context, client *inspect.Client, im *inspect.Image) Image {
-	image := ImageOf(im)
-	unread := make([]bool, len(im.Entries))
-	var wg sync.WaitGroup
-	for i := range im.Entries {
-		e, entry := &im.Entries[i], &image.Entries[i]
-		if e.Config == nil || e.Target() == "" || types.MediaType(e.MediaType).IsSchema1() {
-			continue
-		}
-		wg.Go(func() {
-			contents := client.Contents(ctx, im, e)
-			switch entry.Start = contents.Start(e.Target(), inspect.Overrides{}); {
-			case contents.Err != nil:
-				entry.Error, unread[i] = contents.Err.Error(), true
-			case len(contents.Missing) > 0:
-				entry.Error = "layer " + contents.Missing[0].Digest + " is gone from the registry"
-			}
-		})
-	}
-	wg.Wait()
-	if slices.Contains(unread, true) {
-		image.result = report.Incomplete
-	}
-	return image
-}
 
 // startText lists the files of an entry's start, and what would stop it.
 func (e Entry) startText(style terminal.Style) string {

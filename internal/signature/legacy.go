@@ -30,7 +30,7 @@ type legacy struct {
 }
 
 func legacyTag(image digest.Digest) string {
-	return oci.ReferrersTag(image) + ".sig"
+	return oci.ReferrersTag(image) + oci.SignatureSuffix
 }
 
 func parseLegacy(annotations map[string]string, data []byte) (*legacy, error) {
