@@ -101,13 +101,14 @@ func (f *Finder) Whole(ctx context.Context, ref imageref.Ref, want []report.Plat
 	return im
 }
 
-// Parent returns a tagged index that lists the manifest which ref pins, or nil.
-// It looks at ref's own tag and, if search is set, at the newest others.
-func (f *Finder) Parent(ctx context.Context, ref imageref.Ref, search bool) *inspect.Image {
+// Tagged returns the first tagged image of ref's repository that match accepts,
+// with no entry opened, or nil. It looks at ref's own tag and, if search is set,
+// at the newest others.
+func (f *Finder) Tagged(ctx context.Context, ref imageref.Ref, search bool, match func(*inspect.Image) bool) *inspect.Image {
 	holder := func(tags ...string) *inspect.Image {
 		for _, tag := range tags {
 			im := f.Client.Image(ctx, ref.WithTag(tag).String(), func(report.Platform) bool { return false })
-			if im.Index && slices.ContainsFunc(im.Entries, func(e inspect.Entry) bool { return e.Digest == ref.Digest }) {
+			if im.Err == nil && match(im) {
 				return im
 			}
 		}

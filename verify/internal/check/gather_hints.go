@@ -55,7 +55,9 @@ func (r *Run) advise(ctx context.Context, s *subject) {
 	if s.ref.Digest != "" {
 		moved := s.image.TagDigest != "" && s.image.TagDigest != s.ref.Digest
 		if !s.image.Index && (moved || len(lacking) > 0) {
-			s.hints.parent = r.siblings.Parent(ctx, s.ref, len(lacking) > 0)
+			s.hints.parent = r.siblings.Tagged(ctx, s.ref, len(lacking) > 0, func(im *inspect.Image) bool {
+				return im.Index && slices.ContainsFunc(im.Entries, func(e inspect.Entry) bool { return e.Digest == s.ref.Digest })
+			})
 		}
 		if len(lacking) > 0 && s.hints.parent == nil && s.ref.Tag != "" {
 			s.hints.release = r.siblings.Whole(ctx, s.ref.WithTag(s.ref.Tag), s.required)
