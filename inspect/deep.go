@@ -34,12 +34,16 @@ type Contents struct {
 	// Foreign counts the layers that are kept outside the registry, and were
 	// not read.
 	Foreign int
+	// Obstacles are what the layers hold that would keep a runtime from unpacking them.
+	Obstacles []Obstacle
 
 	config *Config
 	// files is nil if a layer is missing or could not be read.
 	files *layer.FS
 	// strays is by strayKey, since thousands of containers may share an image.
 	strays sync.Map
+	// modules is by modulesKey.
+	modules sync.Map
 }
 
 // layerReader is the state that a client's reads of layers share.
@@ -84,7 +88,11 @@ func (c *Client) Contents(ctx context.Context, im *Image, e *Entry) *Contents {
 		return err
 	})
 	if whole {
-		contents.files = layer.Merge(summaries)
+		read := map[string]*layer.Summary{}
+		for i, l := range layers {
+			read[l.Digest] = summaries[i]
+		}
+		contents.files, contents.Obstacles = layer.Merge(summaries), layerObstacles(e, read)
 	}
 	return contents
 }

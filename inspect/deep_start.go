@@ -34,6 +34,9 @@ type Start struct {
 	Unknown string `json:"unknown,omitempty"`
 	// Strays are the other programs on PATH that are built for another platform.
 	Strays []File `json:"strays,omitempty"`
+	// Embedded holds, by a program's path, the texts in it that look like an
+	// image's name. Other text may be stuck to either end of each.
+	Embedded map[string][]string `json:"-"`
 }
 
 // File is a program, script or library in an image.
@@ -50,9 +53,9 @@ type File struct {
 	BuiltFor report.Platform `json:"builtFor,omitempty"`
 }
 
-// Obstacle is something that would stop a start.
+// Obstacle is something that would stop a start, or the unpacking before it.
 type Obstacle struct {
-	// Check is [report.BinaryMismatch] or [report.CannotStart].
+	// Check is the check that reports it.
 	Check   report.Check `json:"check"`
 	Message string       `json:"message"`
 	Remedy  string       `json:"remedy"`
@@ -96,12 +99,23 @@ func (c *Contents) Start(p report.Platform, o Overrides) *Start {
 	for _, f := range result.Faults {
 		start.Obstacles = append(start.Obstacles, Obstacle{f.Check, f.Message, f.Remedy, f.Doubtful, f.Absent, f.BuiltFor})
 	}
+	c.addModules(start, p, process)
+	c.addEmbedded(start)
 	for _, stray := range c.straysOf(p, process) {
 		if !used[stray.Path] {
 			start.Strays = append(start.Strays, File{Name: stray.Name, Path: stray.Path, BuiltFor: stray.BuiltFor})
 		}
 	}
 	return start
+}
+
+func (c *Contents) addEmbedded(start *Start) {
+	start.Embedded = map[string][]string{}
+	for _, file := range start.Files {
+		if texts := c.files.Lookup(file.Path).Content().Embedded; texts != nil {
+			start.Embedded[file.Path] = texts
+		}
+	}
 }
 
 // strayKey is all that the programs on a process's PATH depend on.

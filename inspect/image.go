@@ -55,6 +55,8 @@ type Entry struct {
 	OSVersion string
 	// Data marks what never runs: an attestation, a chart or another artifact.
 	Data bool
+	// ArtifactType is the type of data, as far as it is known.
+	ArtifactType string
 	// Attestation marks the data that a builder lists beside an image, which is
 	// all that unknown/unknown is used for.
 	Attestation bool

@@ -137,6 +137,9 @@ func viewEntry(im *oci.Image, e oci.Entry) Entry {
 	if !view.Data || (e.Kind == oci.KindArtifact && e.Manifest != nil) {
 		view.Platform = im.Listed(e)
 	}
+	if view.Data {
+		view.ArtifactType = e.DataType()
+	}
 	if view.Platform != "" {
 		view.OSVersion = e.Claim().OSVersion()
 	}

@@ -87,7 +87,12 @@ const (
 	Example   Via = "example"   // alm-examples
 	Optional  Via = "optional"  // a component that the chart's values switch off
 	Guess     Via = "guess"     // weak evidence
+	Embedded  Via = "embedded"  // compiled into a program that a container starts
 )
+
+// Weak reports whether an image that is named only in this way may never be
+// pulled, and so cannot fail a release.
+func (v Via) Weak() bool { return v == Example || v == Guess || v == Embedded }
 
 // Origin is one place where an image is named.
 type Origin struct {

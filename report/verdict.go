@@ -106,7 +106,7 @@ func compareFindings(a, b Finding) int {
 // location show the first.
 func compareOrigins(a, b Origin) int {
 	return cmp.Or(
-		rank(a.Via, b.Via, Container, Indirect, Optional, Declared, Example, Guess),
+		rank(a.Via, b.Via, Container, Indirect, Optional, Declared, Example, Guess, Embedded),
 		cmp.Compare(a.Profile, b.Profile),
 		cmp.Compare(a.File, b.File),
 		cmp.Compare(a.Line, b.Line),

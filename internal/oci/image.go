@@ -1,6 +1,7 @@
 package oci
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"slices"
@@ -118,6 +119,15 @@ func (e Entry) Lost() bool { return e.Manifest == nil && errors.Is(e.Err, fs.Err
 
 // Whole reports whether nothing of the entry was found to be gone.
 func (e Entry) Whole() bool { return !e.Lost() && !e.Damaged }
+
+// DataType returns the media type that says what an artifact is.
+func (e Entry) DataType() string {
+	m := e.Manifest
+	if m == nil || m.Config == nil {
+		return cmp.Or(e.ArtifactType, e.MediaType)
+	}
+	return cmp.Or(m.ArtifactType, m.Config.MediaType)
+}
 
 // Schema1 reports whether the manifest is in Docker's first, withdrawn format.
 func (e Entry) Schema1() bool { return IsSchema1(e.MediaType) }

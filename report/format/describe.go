@@ -59,7 +59,7 @@ func holder(o report.Origin) string {
 // Weak evidence is named, since it explains a lower severity.
 func place(o report.Origin) (where, what string) {
 	where, what = phrase.Position(o.File, o.Line), holder(o)
-	if o.Via == report.Example || o.Via == report.Optional || o.Via == report.Guess {
+	if o.Via.Weak() || o.Via == report.Optional {
 		what = strings.TrimSpace(what + " (" + string(o.Via) + ")")
 	}
 	if where == "" && what == "" && o.Via == report.Declared {

@@ -46,8 +46,12 @@ func matrix(r *report.Report, failOn report.Severity) (columns []report.Platform
 	}))
 	for _, image := range r.Images {
 		line := row{image: cmp.Or(image.Image, noName), status: cell{"ok", sound}}
-		if image.Digest == "" && len(image.Platforms) == 0 {
+		switch {
+		case len(image.Platforms) > 0:
+		case image.Digest == "":
 			line.status = cell{"skip", unasked}
+		default:
+			line.status = cell{"data", unasked}
 		}
 		for _, f := range findings[image.Image] {
 			status := statusOf(f, failOn)

@@ -17,6 +17,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/archcheck/archcheck/inspect/internal/cmdline"
+	"github.com/archcheck/archcheck/inspect/internal/embedded"
 	"github.com/archcheck/archcheck/inspect/internal/executable"
 	"github.com/archcheck/archcheck/internal/oci"
 )
@@ -98,6 +99,8 @@ func (m *meter) tooLarge() error {
 // scanner holds the buffers for reading one layer.
 type scanner struct {
 	programs executable.Reader
+	names    embedded.Scanner
+	copied   [32 << 10]byte
 	text     [cmdline.MaxScript + 1]byte
 }
 
@@ -192,8 +195,7 @@ func (s *scanner) content(name string, header *tar.Header, body io.Reader) (c Co
 		return c, err
 	}
 	if executable.Recognise(head) {
-		c.Program, err = s.programs.Read(io.MultiReader(bytes.NewReader(head), body))
-		return c, err
+		return s.program(name, head, body)
 	}
 	runnable, shebang := header.Mode&0o111 != 0, bytes.HasPrefix(head, []byte("#!"))
 	if runnable && !shebang {
@@ -211,6 +213,22 @@ func (s *scanner) content(name string, header *tar.Header, body io.Reader) (c Co
 		c.Script = &script
 	}
 	return c, nil
+}
+
+// program describes a program or a library. Only a program is read to its end,
+// for the names of images.
+func (s *scanner) program(name string, head []byte, body io.Reader) (c Content, err error) {
+	whole := io.MultiReader(bytes.NewReader(head), body)
+	if path.Ext(name) == ".so" || strings.Contains(path.Base(name), ".so.") {
+		c.Program, err = s.programs.Read(whole)
+		return c, err
+	}
+	c.Program, err = s.programs.Read(io.TeeReader(whole, &s.names))
+	if err == nil {
+		_, err = io.CopyBuffer(&s.names, body, s.copied[:])
+	}
+	c.Embedded = s.names.Finish()
+	return c, err
 }
 
 // flaw judges the start of a file that is neither a program nor a script. A

@@ -20,7 +20,7 @@ import (
 
 // format versions the stored form. Raise it with any change to what a summary
 // of the same layer holds, in this package or in the parsers that it calls.
-const format = 4
+const format = 5
 
 // Kind is the type of a file.
 type Kind uint8
@@ -50,6 +50,8 @@ type File struct {
 type Content struct {
 	Program *executable.Info `json:"program,omitempty"`
 	Script  *cmdline.Script  `json:"script,omitempty"`
+	// Embedded holds the texts in a program that may begin an image's name.
+	Embedded []string `json:"embedded,omitempty"`
 	// Flaw says why the kernel would not take it for a script.
 	Flaw Flaw `json:"flaw,omitempty"`
 	// Paths are the folders and includes in a file that configures the loader.

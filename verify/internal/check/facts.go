@@ -51,13 +51,13 @@ func gone(e *inspect.Entry) bool { return errors.Is(e.Err, fs.ErrNotExist) }
 
 // data reports whether the image never runs, and so needs no platform. Another
 // kind of artifact is excused only if no container is to run it, and an
-// attestation never: it is named in mistake for its image.
+// attestation or a build cache never: it is named in mistake for its image.
 func (s *subject) data() bool {
 	namedAsData := slices.ContainsFunc(s.uses, func(u *use) bool { return u.Data })
 	if s.bundle || (namedAsData && !s.inContainer()) {
 		return true
 	}
-	return s.readable() && len(s.image.Entries) > 0 && !s.inContainer() &&
+	return s.readable() && len(s.image.Entries) > 0 && !s.inContainer() && !s.holdsBuildCache() &&
 		!slices.ContainsFunc(s.image.Entries, func(e inspect.Entry) bool { return !e.Data || e.Attestation })
 }
 

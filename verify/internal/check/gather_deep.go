@@ -15,7 +15,7 @@ import (
 // openLayers reads the entries that nodes of the required platforms would pull,
 // and follows what each use of the image would start from them.
 func (r *Run) openLayers(ctx context.Context, s *subject) {
-	if !r.Deep || !s.readable() || s.data() {
+	if !r.Deep || !s.readable() || s.data() || s.onlyEmbedded() {
 		return
 	}
 	if !slices.ContainsFunc(s.uses, func(u *use) bool { return u.Origin.Via != report.Guess }) {

@@ -1,12 +1,16 @@
 package check
 
-import "github.com/archcheck/archcheck/report"
+import (
+	"github.com/archcheck/archcheck/internal/remedy"
+	"github.com/archcheck/archcheck/report"
+)
 
 // layer-mismatch fires when manifest and config count their layers differently,
 // or a deep run finds a layer that is not its diff_id.
 var layerMismatchCheck = definition{
 	check:    report.LayerMismatch,
 	title:    "layers and config disagree",
+	content:  func(s *subject) []finding { return s.unpacking(report.LayerMismatch) },
 	explains: Pulling,
 	Explanation: report.Explanation{
 		Cause: "The manifest and the config count their layers differently or, with `--deep`, a layer's content is " +
@@ -14,7 +18,29 @@ var layerMismatchCheck = definition{
 		Example: `
 manifest  3 layers
 config    2 diff_ids`,
-		Remedy: "Build and push that platform again. Suspect any step that edits a manifest or a config after the build.",
-		Needs:  needsRebuild, Why: faultInImage,
+		Remedy:     "Build and push that platform again. Suspect any step that edits a manifest or a config after the build.",
+		Repairable: true, Needs: needsRebuild, Why: faultInImage,
 	},
+}
+
+// unpacking returns the findings of one check about what keeps a runtime from
+// unpacking the entries that it would pull.
+func (s *subject) unpacking(check report.Check) []finding {
+	var findings []finding
+	for _, e := range s.entries() {
+		obstacles := e.Obstacles()
+		for _, o := range s.opened {
+			if o.entry == e {
+				obstacles = append(obstacles, o.contents.Obstacles...)
+			}
+		}
+		for _, o := range obstacles {
+			if o.Check == check && e.Target() != "" {
+				f := s.finding(check, e.Target(), s.usesOn(e.Target()), o.Message, remedy.Text(o.Remedy))
+				f.advisory = f.advisory || o.Doubtful
+				findings = append(findings, f)
+			}
+		}
+	}
+	return findings
 }

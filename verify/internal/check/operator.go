@@ -2,7 +2,6 @@ package check
 
 import (
 	"github.com/archcheck/archcheck/discover"
-	"github.com/archcheck/archcheck/report"
 )
 
 // operator is a ClusterServiceVersion with the images that it names.
@@ -20,7 +19,7 @@ func operators(subjects []*subject) []*operator {
 			continue
 		}
 		for _, u := range s.uses {
-			if u.Operator == nil || u.Origin.Via == report.Example || u.Origin.Via == report.Guess {
+			if u.Operator == nil || u.Origin.Via.Weak() {
 				continue
 			}
 			if known[u.Operator] == nil {

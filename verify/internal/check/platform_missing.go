@@ -16,9 +16,11 @@ import (
 // platform-missing fires when no entry serves a platform that some use is held
 // to, and no other finding accounts for that.
 var platformMissingCheck = definition{
-	check:    report.PlatformMissing,
-	title:    "lacks a platform",
-	content:  func(s *subject) []finding { return append(platformMissing(s), systemMissing(s)...) },
+	check: report.PlatformMissing,
+	title: "lacks a platform",
+	content: func(s *subject) []finding {
+		return slices.Concat(platformMissing(s), systemMissing(s), artifactNamedAsImage(s))
+	},
 	explains: Pulling | Starting | Waiting | Blocked,
 	Explanation: report.Explanation{
 		Cause: "The image has no entry for a platform that is required and that its workload can be scheduled on. " +
@@ -54,6 +56,8 @@ func (s *subject) holding(p report.Platform) string {
 	has := s.image.Platforms()
 	text := "the index lists " + platform.Join(has)
 	switch {
+	case s.holdsBuildCache():
+		return "it is a build cache, not an image that runs"
 	case len(has) == 0 && s.image.Index:
 		return "the index lists no image that runs"
 	case len(has) == 0 && s.image.Entries[0].Attestation:
@@ -70,6 +74,9 @@ func (s *subject) holding(p report.Platform) string {
 }
 
 func (s *subject) missingRemedy(p report.Platform, lacking []report.Platform) remedy.Steps {
+	if s.holdsBuildCache() {
+		return buildCacheRemedy
+	}
 	h := s.hints
 	if h.parent != nil && h.parent.Select(p) != nil {
 		pin := s.pinned(h.parent.Digest)

@@ -50,13 +50,21 @@ func (r *Run) Verify(ctx context.Context, found *discover.Result) (*report.Repor
 	if err := r.gather(ctx, subjects); err != nil {
 		return nil, err
 	}
+	add := func(more ...*discover.Result) error {
+		found = merge(append(more, found))
+		known := subjects
+		subjects = r.subjects(found.References)
+		return r.gather(ctx, reuse(subjects, known))
+	}
 	// A catalog's bundles may have to be opened in turn.
 	merged := map[string]bool{}
 	for inner := contents(subjects, merged); len(inner) > 0; inner = contents(subjects, merged) {
-		found = merge(append(inner, found))
-		known := subjects
-		subjects = r.subjects(found.References)
-		if err := r.gather(ctx, reuse(subjects, known)); err != nil {
+		if err := add(inner...); err != nil {
+			return nil, err
+		}
+	}
+	if r.Deep {
+		if err := add(r.embedded(ctx, subjects)); err != nil {
 			return nil, err
 		}
 	}

@@ -50,9 +50,7 @@ type use struct {
 }
 
 // weak reports whether the use is too uncertain, or too old, to fail a release.
-func (u *use) weak() bool {
-	return u.Superseded || u.Origin.Via == report.Guess || u.Origin.Via == report.Example
-}
+func (u *use) weak() bool { return u.Superseded || u.Origin.Via.Weak() }
 
 // byImage groups references by name, in the order of their first mention.
 func byImage(refs []discover.Reference) [][]discover.Reference {

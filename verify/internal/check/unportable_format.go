@@ -13,15 +13,20 @@ import (
 )
 
 // unportable-format fires when a required platform would pull a nested index, a
-// schema 1 image, or a Docker manifest with OCI or zstd layers.
+// schema 1 image, or a Docker manifest with OCI or zstd layers. It warns of more
+// layers than Docker stacks, and in a deep run of owners that a user namespace lacks.
 var unportableFormatCheck = definition{
-	check:    report.UnportableFormat,
-	title:    "some runtimes refuse it",
-	content:  unportableFormat,
+	check: report.UnportableFormat,
+	title: "some runtimes refuse it",
+	content: func(s *subject) []finding {
+		return append(unportableFormat(s), s.unpacking(report.UnportableFormat)...)
+	},
 	explains: Pulling,
 	Explanation: report.Explanation{
 		Cause: "Some runtimes in use cannot pull the image. containerd 2 and recent Docker refuse schema 1; CRI-O " +
-			"and Podman refuse an index inside an index; and a Docker manifest may not list zstd or OCI layers.",
+			"and Podman refuse an index inside an index; and a Docker manifest may not list zstd or OCI layers. " +
+			"It is a warning if the image has more than the 125 layers that Docker stacks or, with `--deep`, a file " +
+			"whose owner is beyond 65535, which a rootless runtime or a user namespace cannot unpack.",
 		Example: `
 index
   linux/amd64 -> another index, holding an image and its attestation
