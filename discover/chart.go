@@ -20,7 +20,7 @@ import (
 
 // chart reads a chart's folder or its archive.
 func (f *finder) chart(ctx context.Context, path string) error {
-	c, err := helm.Load(path, f.relative(path))
+	c, err := helm.Load(f.disk(), path, f.relative(path))
 	if err != nil {
 		return err
 	}

@@ -62,7 +62,7 @@ func (f *finder) composeFiles(sources []compose.Source, failed func(file string,
 		case k.variant != "":
 			layers = []compose.Source{base, source}
 		}
-		project, err := compose.Load(layers...)
+		project, err := compose.Load(f.disk(), layers...)
 		if err != nil {
 			if err := failed(source.File, err); err != nil {
 				return err

@@ -66,7 +66,7 @@ func (f *finder) folderCharts(ctx context.Context, charts []string) error {
 
 // namedKustomization builds the kustomization in dir, and adds the files that it uses to used.
 func (f *finder) namedKustomization(dir string, used map[string]bool) error {
-	k, err := new(kustomize.Loader).Load(dir)
+	k, err := (&kustomize.Loader{Disk: f.disk()}).Load(dir)
 	if err != nil {
 		return f.kustomizeError(err)
 	}
@@ -84,7 +84,7 @@ func (f *finder) build(k *kustomize.Kustomization, used map[string]bool) error {
 // kustomizations builds those in dirs that no other builds on, and adds the files
 // that they use to used. A base whose overlays all fail is built in the next round.
 func (f *finder) kustomizations(ctx context.Context, dirs []string, used map[string]bool) error {
-	var loader kustomize.Loader
+	loader := kustomize.Loader{Disk: f.disk()}
 	loaded := map[string]*kustomize.Kustomization{}
 	for _, dir := range dirs {
 		k, err := loader.Load(dir)
@@ -143,7 +143,7 @@ func (f *finder) folderFile(path string, projects *[]compose.Source) error {
 			return err
 		}
 	}
-	text, err := document.ReadFile(path)
+	text, err := f.disk().ReadFile(path)
 	if errors.Is(err, document.ErrBinary) && !hasDocumentName(name) && !hasListName(name) {
 		return nil
 	} else if err != nil {

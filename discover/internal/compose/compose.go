@@ -76,9 +76,9 @@ func namesNoFile(include *yaml.Node) bool {
 }
 
 // Load merges sources in order, with the environment and the .env beside the first.
-func Load(sources ...Source) (*Project, error) {
-	l := loader{project: &Project{Services: map[string]Service{}}, read: map[string]Source{}}
-	env, err := readEnv(nil, filepath.Join(filepath.Dir(sources[0].File), ".env"), true)
+func Load(disk document.Overlay, sources ...Source) (*Project, error) {
+	l := loader{disk: disk, project: &Project{Services: map[string]Service{}}, read: map[string]Source{}}
+	env, err := readEnv(disk, nil, filepath.Join(filepath.Dir(sources[0].File), ".env"), true)
 	if err != nil {
 		return nil, err
 	}
@@ -112,6 +112,7 @@ func projectName(sources []Source, env environment) Variable {
 const maxChain = 32
 
 type loader struct {
+	disk     document.Overlay
 	project  *Project
 	read     map[string]Source
 	included []string
@@ -167,10 +168,10 @@ func (l *loader) include(from string, entry *yaml.Node, env environment, depth i
 	files := oneOrMore(document.Get(entry, "env_file"))
 	var err error
 	if len(files) == 0 {
-		env, err = readEnv(env, filepath.Join(dir, ".env"), true)
+		env, err = readEnv(l.disk, env, filepath.Join(dir, ".env"), true)
 	}
 	for i := len(files) - 1; i >= 0 && err == nil; i-- {
-		env, err = readEnv(env, beside(from, files[i].Value), false)
+		env, err = readEnv(l.disk, env, beside(from, files[i].Value), false)
 	}
 	if err != nil {
 		return err
@@ -203,7 +204,7 @@ func (l *loader) open(from string, name *yaml.Node, env environment) (Source, er
 	if source, ok := l.read[path]; ok {
 		return source, nil
 	}
-	data, err := document.ReadFile(path)
+	data, err := l.disk.ReadFile(path)
 	if err != nil {
 		return Source{}, &document.Error{File: from, Line: name.Line, Err: err}
 	}
@@ -275,13 +276,13 @@ func (s Service) set(key string, field *yaml.Node, file string, env environment)
 }
 
 // readEnv returns env with the variables of a file that it does not yet have.
-func readEnv(env environment, path string, optional bool) (environment, error) {
+func readEnv(disk document.Overlay, env environment, path string, optional bool) (environment, error) {
 	info, err := os.Stat(path)
 	absent := errors.Is(err, fs.ErrNotExist) || (err == nil && info.IsDir())
 	if optional && absent {
 		return env, nil
 	}
-	text, err := document.ReadFile(path)
+	text, err := disk.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}

@@ -172,7 +172,7 @@ func (w *wanted) loadLocal(folder string) (err error) {
 			return fmt.Errorf("%s depends on itself", name)
 		}
 	}
-	w.chart, err = load(folder, name, w.parent)
+	w.chart, err = load(w.parent.disk, folder, name, w.parent)
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("it is not in charts/, nor at %s: %w", w.dependency.Repository, err)
 	}

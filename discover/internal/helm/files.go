@@ -16,6 +16,8 @@ import (
 
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	"helm.sh/helm/v4/pkg/ignore"
+
+	"github.com/archcheck/archcheck/internal/document"
 )
 
 // budget counts what one chart has used of the limits. Helm's loader gives
@@ -23,6 +25,8 @@ import (
 type budget struct {
 	size  int64
 	files int
+	// disk is what files are read through.
+	disk document.Overlay
 }
 
 func (b *budget) spend(size int64) error {
@@ -43,7 +47,7 @@ func (b *budget) read(file string, info fs.FileInfo) ([]byte, error) {
 	if err := b.spend(info.Size()); err != nil {
 		return nil, err
 	}
-	return os.ReadFile(file)
+	return b.disk.Bytes(file)
 }
 
 // folderReader collects a chart folder's files, following symbolic links.

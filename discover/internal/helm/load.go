@@ -52,19 +52,21 @@ type Chart struct {
 	// fetched has each dependency that was looked for, with nil if it was found.
 	fetched map[*helm.Dependency]*Unread
 	parent  *Chart
+	// disk is what it was read through, as its file:// dependencies are.
+	disk document.Overlay
 }
 
 // Load reads the chart in a folder or an archive. Reports call it name.
-func Load(target, name string) (*Chart, error) {
-	return load(target, name, nil)
+func Load(disk document.Overlay, target, name string) (*Chart, error) {
+	return load(disk, target, name, nil)
 }
 
-func load(target, name string, parent *Chart) (*Chart, error) {
+func load(disk document.Overlay, target, name string, parent *Chart) (*Chart, error) {
 	info, err := os.Stat(target)
 	if err != nil {
 		return nil, err
 	}
-	b := &budget{}
+	b := &budget{disk: disk}
 	if !info.IsDir() {
 		data, err := b.read(target, info)
 		if err != nil {
@@ -132,6 +134,7 @@ func (c *Chart) node(name string) *yaml.Node {
 // assemble fills c from its files. Subcharts are split off here, not by Helm's
 // loader, so that each keeps its place and all draw on one budget.
 func assemble(c *Chart, files []*archive.BufferedFile, b *budget) (*Chart, error) {
+	c.disk = b.disk
 	if c.depth() > maxNesting {
 		return nil, fmt.Errorf("%s: %w", c.name, errTooDeep)
 	}

@@ -53,7 +53,7 @@ func (k *Kustomization) Build() (*Build, error) {
 		return b, nil
 	}
 	k.addRoutes(route{}, b.routes)
-	disk := &guardedDisk{FileSystem: filesys.MakeFsOnDisk(), root: RealPath(k.File), files: b.Files}
+	disk := &guardedDisk{FileSystem: filesys.MakeFsOnDisk(), overlay: k.disk, root: RealPath(k.File), files: b.Files}
 	built, err := run(disk, filepath.Dir(k.File))
 	if disk.fault != nil {
 		return nil, disk.fault
@@ -129,8 +129,9 @@ func run(disk filesys.FileSystem, dir string) (built resmap.ResMap, err error) {
 // other input, and records it.
 type guardedDisk struct {
 	filesys.FileSystem
-	root  string
-	files map[string]*File
+	overlay document.Overlay
+	root    string
+	files   map[string]*File
 	// fault is the first refusal, which kustomize may swallow or bury.
 	fault error
 }
@@ -150,7 +151,7 @@ func (d *guardedDisk) ReadFile(path string) ([]byte, error) {
 
 func (d *guardedDisk) read(path string) ([]byte, error) {
 	resolved := RealPath(path)
-	text, err := document.ReadFile(path)
+	text, err := d.overlay.ReadFile(path)
 	if errors.Is(err, document.ErrBinary) {
 		d.files[resolved] = &File{fault: err}
 		return readBinary(path) // for a generator

@@ -24,6 +24,7 @@ type Kustomization struct {
 	// Component says that it cannot be built by itself.
 	Component bool
 
+	disk       document.Overlay
 	doc        *yaml.Node
 	files      []string // resources that are files
 	bases      []*Kustomization
@@ -59,6 +60,8 @@ func RealPath(path string) string {
 
 // Loader reads kustomizations, each once. The zero value is ready for use.
 type Loader struct {
+	// Disk is what they and their resources are read through.
+	Disk   document.Overlay
 	loaded map[string]*Kustomization // nil while it is being read
 	used   map[*Kustomization]bool
 }
@@ -91,7 +94,7 @@ func (l *Loader) Load(dir string) (*Kustomization, error) {
 }
 
 func (l *Loader) read(file string) (*Kustomization, error) {
-	text, err := document.ReadFile(file)
+	text, err := l.Disk.ReadFile(file)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +102,7 @@ func (l *Loader) read(file string) (*Kustomization, error) {
 	if err != nil {
 		return nil, err
 	}
-	k := &Kustomization{File: file}
+	k := &Kustomization{File: file, disk: l.Disk}
 	if len(docs) > 0 {
 		k.doc = docs[0]
 	}
