@@ -157,6 +157,8 @@ type Finding struct {
 	PlatformAt int `json:"-"`
 	// Steps are what Remedy was printed from.
 	Steps []Step `json:"-"`
+	// Edits are the planned changes of the source that mend it. Only fix sets them.
+	Edits []Edit `json:"-"`
 }
 
 // Step is a part of a remedy: prose, and what it asks the reader to copy. Any
@@ -167,6 +169,8 @@ type Step struct {
 	Command []string
 	// Snippet holds lines to put in a file.
 	Snippet []string
+	// Proposal is the change of the source that the step describes, if fix can make it.
+	Proposal *Proposal
 }
 
 // Skip records something that was left unchecked on purpose.

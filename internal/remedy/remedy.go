@@ -33,6 +33,23 @@ func (s Steps) Run(words ...string) Steps { return s.attach(report.Step{Command:
 // Show adds lines for a file to the last step.
 func (s Steps) Show(lines ...string) Steps { return s.attach(report.Step{Snippet: lines}) }
 
+// Propose gives the last step the change of the source that it describes.
+func (s Steps) Propose(p report.Proposal) Steps {
+	s = slices.Clone(s)
+	s[len(s)-1].Proposal = &p
+	return s
+}
+
+// Proposal returns the first change of the source that the steps propose, or nil.
+func (s Steps) Proposal() *report.Proposal {
+	for _, step := range s {
+		if step.Proposal != nil {
+			return step.Proposal
+		}
+	}
+	return nil
+}
+
 // attach gives step the prose before it, unless that has its own thing to copy.
 func (s Steps) attach(step report.Step) Steps {
 	last := len(s) - 1
