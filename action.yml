@@ -16,6 +16,10 @@ inputs:
     description: The lowest severity that fails the step, error or warning.
   unreleased:
     description: Globs of images that a pull request may name before they are pushed, one a line.
+  baseline:
+    description: An earlier JSON report. Only findings that it does not have fail the step.
+  since:
+    description: A Git revision, which the checkout must hold. Only findings that are new since then fail the step.
   sarif-file:
     description: Where to write a SARIF report, for code scanning.
   args:
@@ -73,5 +77,7 @@ runs:
         INPUT_DEEP: ${{ inputs.deep }}
         INPUT_FAIL_ON: ${{ inputs.fail-on }}
         INPUT_UNRELEASED: ${{ inputs.unreleased }}
+        INPUT_BASELINE: ${{ inputs.baseline }}
+        INPUT_SINCE: ${{ inputs.since }}
         INPUT_SARIF_FILE: ${{ inputs.sarif-file }}
         INPUT_ARGS: ${{ inputs.args }}

@@ -15,6 +15,7 @@ import (
 	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/inspect"
 	"github.com/archcheck/archcheck/internal/phrase"
+	"github.com/archcheck/archcheck/internal/registry"
 	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
 	"github.com/archcheck/archcheck/verify"
@@ -32,6 +33,8 @@ type Options struct {
 	Shallow bool
 	// Strict makes a run in which anything was skipped [report.Incomplete].
 	Strict bool
+	// Since is a Git revision. The baseline is made from the targets as they were there.
+	Since string
 	// Discover and Verify go to those stages, with the client and each target's policy filled in.
 	Discover discover.Options
 	Verify   verify.Options
@@ -51,13 +54,26 @@ func Open(ctx context.Context, targets []string, opts Options) (*Gate, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := g.checkTargets(targets); err != nil {
+		return nil, err
+	}
+	if opts.Since != "" {
+		if err := g.readEarlier(ctx, targets); err != nil {
+			return nil, err
+		}
+	}
+	return g, nil
+}
+
+// checkTargets refuses a run that would check nothing, or not what was meant.
+func (g *Gate) checkTargets(targets []string) error {
 	// kubectl's -f names a manifest, which would then go unchecked.
-	chart, hasChart := opts.Discover.Chart, slices.ContainsFunc(g.releases, (*release).hasChart)
+	chart, hasChart := g.opts.Discover.Chart, slices.ContainsFunc(g.releases, (*release).hasChart)
 	if givesValues(chart) && !hasChart {
-		return nil, errors.New("-f and the --set flags give values to a chart, and no target is one: name manifests without -f")
+		return errors.New("-f and the --set flags give values to a chart, and no target is one: name manifests without -f")
 	}
 	if chart.Repository+chart.Version != "" && !hasChart {
-		return nil, errors.New("--chart-repo and --version choose a published chart, and no target is one")
+		return errors.New("--chart-repo and --version choose a published chart, and no target is one")
 	}
 	if !slices.ContainsFunc(g.releases, (*release).namesImages) {
 		lines := []string{strings.Join(targets, ", ")}
@@ -67,9 +83,9 @@ func Open(ctx context.Context, targets []string, opts Options) (*Gate, error) {
 			}
 			lines = append(lines, r.found.Notes...)
 		}
-		return nil, fmt.Errorf("%w in %s", ErrNoImages, strings.Join(lines, "\n"))
+		return fmt.Errorf("%w in %s", ErrNoImages, strings.Join(lines, "\n"))
 	}
-	return g, nil
+	return nil
 }
 
 func givesValues(chart discover.ChartOptions) bool {
@@ -87,10 +103,7 @@ func read(ctx context.Context, targets []string, opts Options) (*Gate, error) {
 	}
 	g := &Gate{opts: opts, releases: releases}
 	for _, r := range releases {
-		r.found, err = promptly(ctx, strings.Join(r.targets, ", "), func() (*discover.Result, error) {
-			return discover.Find(ctx, r.targets, opts.discover(r.policy))
-		})
-		if err != nil {
+		if r.found, err = opts.find(ctx, r.targets, r.policy); err != nil {
 			return nil, err
 		}
 	}
@@ -98,6 +111,11 @@ func read(ctx context.Context, targets []string, opts Options) (*Gate, error) {
 }
 
 var errNoClient = errors.New("the options have no client")
+
+// find reads targets that p governs.
+func (o Options) find(ctx context.Context, targets []string, p *policy.Policy) (*discover.Result, error) {
+	return promptly(ctx, strings.Join(targets, ", "), func() (*discover.Result, error) { return discover.Find(ctx, targets, o.discover(p)) })
+}
 
 // discover returns the options for reading targets that p governs.
 func (o Options) discover(p *policy.Policy) discover.Options {
@@ -130,7 +148,7 @@ func (g *Gate) Verify(ctx context.Context) (*report.Report, error) {
 func (g *Gate) verifyEach(ctx context.Context) ([]*report.Report, error) {
 	var parts []*report.Report
 	for _, r := range g.releases {
-		part, err := verify.Run(ctx, r.found, g.opts.verify(r.policy))
+		part, err := r.verify(ctx, g.opts.verify(r.policy))
 		if err != nil {
 			return nil, err
 		}
@@ -142,6 +160,9 @@ func (g *Gate) verifyEach(ctx context.Context) ([]*report.Report, error) {
 // judge joins the releases' reports, and gives the verdict on the whole.
 func (g *Gate) judge(parts []*report.Report) *report.Report {
 	all := g.combine(parts)
+	if unused := registry.Of(g.opts.Client).UnusedRewrites(); len(unused) > 0 {
+		all.Notes = append(all.Notes, "These rewrites matched no image: "+phrase.List(unused)+".")
+	}
 	all.Judge(g.opts.Verify.FailOn)
 	if g.opts.Strict && all.Result == report.Pass && len(all.Skipped) > 0 {
 		all.Result = report.Incomplete

@@ -2,8 +2,10 @@ package gate
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 
+	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/gate/internal/starter"
 	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
@@ -31,25 +33,45 @@ func (e *UnsettledError) Error() string {
 	return "no policy was written, because no image could be read: log in first if they are private"
 }
 
-// Init drafts a policy, to be saved as file, from what the targets support
-// today. Without targets it holds the defaults. Existing policies play no part.
+// Init drafts a policy, to be saved as file, under which the targets pass today
+// and fail once they lose anything. Without targets it holds the defaults.
+// Existing policies play no part.
 func Init(ctx context.Context, targets []string, file string, opts Options) (*Draft, error) {
-	draft := starter.Default(opts.Verify.Platforms)
+	if opts.Client == nil {
+		return nil, errNoClient
+	}
+	draft := starter.New(file, opts.Verify.Platforms)
 	if len(targets) > 0 {
-		opts.Policy = &policy.Policy{File: file}
-		g, err := Open(ctx, targets, opts)
-		if err != nil {
-			return nil, err
-		}
-		draft, err = starter.Survey(opts.Verify.Platforms, func(platforms []report.Platform) (*report.Report, error) {
-			g.opts.Verify.Platforms = platforms
-			return settled(g.Verify(ctx))
-		})
-		if err != nil {
+		if err := survey(ctx, draft, targets, opts); err != nil {
 			return nil, err
 		}
 	}
-	return &Draft{YAML: draft.YAML(), Summary: draft.Summary()}, nil
+	command := slices.Concat([]string{"archcheck", "verify"}, targets, opts.Verify.Flags)
+	if filepath.Clean(file) != policy.FileName {
+		command = append(command, "--policy", file)
+	}
+	return &Draft{YAML: draft.YAML(), Summary: draft.Summary(command)}, nil
+}
+
+// survey fits the draft to the targets.
+func survey(ctx context.Context, draft *starter.Draft, targets []string, opts Options) error {
+	// The draft's policy says these from now on.
+	excluded := opts.Discover.Exclude
+	opts.Discover.Exclude, opts.Verify.Platforms = nil, nil
+	found, err := draft.Read(targets, excluded, func(targets []string, p *policy.Policy) (*discover.Result, error) {
+		return opts.find(ctx, targets, p)
+	})
+	if err != nil {
+		return err
+	}
+	g := &Gate{opts: opts, releases: []*release{{targets: targets, found: found}}}
+	if err := g.checkTargets(targets); err != nil {
+		return err
+	}
+	return draft.Survey(func(p *policy.Policy) (*report.Report, error) {
+		g.releases[0].policy = p
+		return settled(g.Verify(ctx))
+	})
 }
 
 func settled(r *report.Report, err error) (*report.Report, error) {

@@ -1,10 +1,13 @@
 package gate
 
 import (
+	"context"
 	"path/filepath"
 
 	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/policy"
+	"github.com/archcheck/archcheck/report"
+	"github.com/archcheck/archcheck/verify"
 )
 
 // release is the targets that one policy governs, and what they name.
@@ -12,6 +15,18 @@ type release struct {
 	policy  *policy.Policy
 	targets []string
 	found   *discover.Result
+	// earlier is what they named at [Options.Since].
+	earlier *discover.Result
+}
+
+func (r *release) verify(ctx context.Context, opts verify.Options) (*report.Report, error) {
+	if r.earlier != nil {
+		var err error
+		if opts.Baseline, err = verify.Run(ctx, r.earlier, opts); err != nil {
+			return nil, err
+		}
+	}
+	return verify.Run(ctx, r.found, opts)
 }
 
 func (r *release) hasChart() bool    { return r.found.HasChart }

@@ -16,6 +16,8 @@ add --policy= "${INPUT_POLICY-}"
 add --deep= "${INPUT_DEEP-}"
 add --fail-on= "${INPUT_FAIL_ON-}"
 add --unreleased= "${INPUT_UNRELEASED-}"
+add --baseline= "${INPUT_BASELINE-}"
+add --since= "${INPUT_SINCE-}"
 add --output=sarif= "${INPUT_SARIF_FILE-}"
 add '' "${INPUT_ARGS-}"
 args+=(--)

@@ -66,6 +66,10 @@ type Image struct {
 	// A reference that does not parse stays as written.
 	Image  string `json:"image"`
 	Digest string `json:"digest,omitempty"`
+	// MediaType is that of the index, or of a lone manifest.
+	MediaType string `json:"mediaType,omitempty"`
+	// Compression lists gzip, zstd or none, for the layers of the required platforms.
+	Compression []string `json:"compression,omitempty"`
 	// Platforms are those the registry lists. Data-only artifacts have none.
 	Platforms []Platform `json:"platforms,omitzero"`
 	// Required are the platforms that the image was held to.

@@ -73,6 +73,7 @@ func joinImages(images []Image) []Image {
 		// One policy may have kept the registry from being asked.
 		if last.Digest == "" {
 			last.Digest, last.Platforms, last.Visibility = image.Digest, image.Platforms, cmp.Or(image.Visibility, last.Visibility)
+			last.MediaType, last.Compression = image.MediaType, image.Compression
 		}
 	}
 	return joined

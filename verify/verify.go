@@ -38,7 +38,8 @@ type Options struct {
 	Deep bool
 	// Unreleased holds globs of images that need not be published yet.
 	Unreleased []string
-	// Baseline is an earlier report, for the checks that compare with one.
+	// Baseline is an earlier report. The faults that it has too are [report.Ignored],
+	// and what an image has lost since then is found.
 	Baseline *report.Report
 	// FailOn is the severity that fails the run: [report.Error] unless set.
 	FailOn report.Severity

@@ -41,8 +41,9 @@ func newEnvironmentHelp() *cobra.Command {
 The command line wins over a variable, and a variable over the policy.
 
 ` + list.String() + `
-Separate several values with commas. --unreleased, --force and --apply have no
-variable, so that they reach only the step that they are written in.
+Separate several values with commas. Flags that excuse findings or permit writes,
+such as --unreleased, --since and --force, have no variable, so that they reach
+only the step that they are written in.
 
 Examples:
   ARCHCHECK_PLATFORMS=linux/amd64,linux/arm64 archcheck verify chart/`,

@@ -21,17 +21,19 @@ func newInit() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init [TARGET...]",
 		Short: "Write a policy from what a release supports today",
-		Long: `Write a short, commented policy to .archcheck.yaml in the working folder. It
-asks the registries which platforms all of the targets' images serve, and which
-images are private. Without a target it writes the defaults.
+		Long: `Write a commented policy to .archcheck.yaml in the working folder, under which
+the targets pass today and fail once they lose a platform. It has a rule for each
+image that is an exception, a profile for each chart that needs values, and an
+exclusion for fixtures and what cannot be read. Without a target it writes the
+defaults.
 
 It never overwrites or hides a policy, and writes nothing if an image could not
 be checked.`,
-		Example: "  archcheck init chart/\n  archcheck init --policy chart/.archcheck.yaml -f values-prod.yaml chart/",
+		Example: "  archcheck init .\n  archcheck init --policy chart/.archcheck.yaml -f values-prod.yaml chart/",
 		RunE:    func(cmd *cobra.Command, targets []string) error { return runInit(cmd, flags, targets) },
 	}
 	cmd.Flags().SortFlags = false
-	cmd.Flags().StringArrayVar(&flags.requirements.platforms, "platforms", nil, "write these `PLATFORMS`, comma-separated, whatever the images serve")
+	cmd.Flags().StringArrayVar(&flags.requirements.platforms, "platforms", nil, "require these `PLATFORMS`, comma-separated, however few images serve them")
 	flags.targets.register(cmd)
 	cmd.Flags().Lookup("policy").Usage = "write the policy to `FILE` (default " + policy.FileName + ")"
 	flags.registry.register(cmd)

@@ -4,6 +4,7 @@ import "github.com/spf13/cobra"
 
 func newVerify() *cobra.Command {
 	var flags gateFlags
+	var old baselineFlags
 	var out outputFlags
 	cmd := &cobra.Command{
 		Use:   "verify TARGET...",
@@ -15,6 +16,7 @@ A TARGET is a chart (folder, .tgz or oci://), an OLM bundle, CSV or catalog, a
 kustomization, a Compose file, manifests (a file, a folder or -), a text list of
 images, or an image: in a registry, an OCI layout or an archive.`,
 		Example: `  archcheck verify --platforms linux/amd64,linux/arm64 chart/
+  archcheck verify --since origin/main .
   archcheck verify --deep ghcr.io/acme/app:1.4.0
   archcheck verify --unreleased 'ghcr.io/acme/**' -o sarif=out.sarif deploy/`,
 		Args: atLeastOne(aTarget),
@@ -24,6 +26,9 @@ images, or an image: in a registry, an OCI layout or an archive.`,
 				return err
 			}
 			defer s.close()
+			if err := old.apply(&s.opts); err != nil {
+				return err
+			}
 			g, err := s.open(targets)
 			if err != nil {
 				return err
@@ -36,6 +41,7 @@ images, or an image: in a registry, an OCI layout or an archive.`,
 		},
 	}
 	flags.register(cmd)
+	old.register(cmd)
 	out.register(cmd)
 	return cmd
 }

@@ -42,6 +42,14 @@ func flavour(v *semver.Version) string {
 	return digits.ReplaceAllString(v.Prerelease(), "")
 }
 
+// SameLine reports whether two tags are versions of one flavour, as 1.4-alpine
+// and 2.0-alpine are.
+func SameLine(a, b string) bool {
+	first, errA := semver.NewVersion(a)
+	second, errB := semver.NewVersion(b)
+	return errA == nil && errB == nil && flavour(first) == flavour(second)
+}
+
 // neighbours returns the versions in tag's line: the newer ones from the next
 // up, and the older ones from the last down. If tag is no version, all are older.
 func neighbours(tag string, tags []string) (newer, older []string) {

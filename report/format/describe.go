@@ -119,10 +119,15 @@ func verdict(r *report.Report, failOn report.Severity) (word, rest string) {
 	if r.Result == report.Pass && len(parts) == 1 {
 		parts = append(parts, "no findings")
 	}
+	if n := len(r.Excluded); n > 0 {
+		parts = append(parts, phrase.Count(n, "path")+" excluded")
+	}
 	rest = phrase.List(parts) + "."
 	switch {
 	case r.Result == report.Pass && !r.Deep:
 		rest += " Binaries were not opened: --deep does that."
+	case r.Result == report.Incomplete && len(unchecked) == 0 && len(r.Skipped) > 0:
+		rest += " What was skipped does not pass under --strict."
 	case r.Result == report.Fail && counts[report.Error] == 0 && failOn == report.Warning:
 		rest += " Warnings fail under --fail-on warning."
 	}

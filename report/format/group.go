@@ -17,6 +17,8 @@ type group struct {
 	platforms      []report.Platform
 	messages       []string
 	remedies       []string
+	// frames gives the place in messages of the text before and after a platform.
+	frames map[[2]string]int
 }
 
 func groupFindings(findings []report.Finding) []*group {
@@ -26,7 +28,7 @@ func groupFindings(findings []report.Finding) []*group {
 		key := fmt.Sprintf("%q %#v", []string{string(f.Check), string(f.Severity), f.Image, f.Reason}, f.Origins)
 		g := seen[key]
 		if g == nil || f.Platform == "" || g.Platform == "" {
-			g = &group{Finding: f}
+			g = &group{Finding: f, frames: map[[2]string]int{}}
 			seen[key], groups = g, append(groups, g)
 		}
 		g.addMessage(f)
@@ -39,17 +41,17 @@ func groupFindings(findings []report.Finding) []*group {
 // addMessage joins "no linux/amd64 image" and "no linux/arm64 image" into one
 // sentence with "or". Other messages that differ are kept apart.
 func (g *group) addMessage(f report.Finding) {
-	if before, after, ok := strings.Cut(f.Message, " no "+string(f.Platform)+" "); ok {
-		for i, message := range g.messages {
-			middle, starts := strings.CutPrefix(message, before+" no ")
-			middle, ends := strings.CutSuffix(middle, " "+after)
-			if first, _, _ := strings.Cut(middle, " or "); starts && ends && message != f.Message && slices.Contains(g.platforms, report.Platform(first)) {
-				g.messages[i] = before + " no " + middle + " or " + string(f.Platform) + " " + after
-				return
-			}
-		}
+	if f.PlatformAt == 0 {
+		g.messages = addNew(g.messages, f.Message)
+		return
 	}
-	g.messages = addNew(g.messages, f.Message)
+	after := f.Message[f.PlatformAt+len(f.Platform):]
+	frame := [2]string{f.Message[:f.PlatformAt], after}
+	if i, ok := g.frames[frame]; !ok {
+		g.frames[frame], g.messages = len(g.messages), append(g.messages, f.Message)
+	} else if !slices.Contains(g.platforms, f.Platform) {
+		g.messages[i] = strings.TrimSuffix(g.messages[i], after) + " or " + string(f.Platform) + after
+	}
 }
 
 // partition groups items by key, in the order of each key's first item.

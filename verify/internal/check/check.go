@@ -26,8 +26,8 @@ type definition struct {
 	content imageCheck
 	// release looks across images, at workloads and operators.
 	release func(*Run, []*subject) []finding
-	// compare applies last, and only if there is a baseline.
-	compare func(baseline, now *report.Report) []finding
+	// compare applies last, to each image that the baseline knows, given the findings so far.
+	compare func(change, []report.Finding) []finding
 
 	// explains holds the stages at which its findings account for a stuck container.
 	explains Stage
@@ -130,7 +130,7 @@ func (s *subject) check() []finding {
 	if s.injected() {
 		return append(findings, s.skipped("everything", "Istio replaces the name auto when it injects the container")...)
 	}
-	findings = append(findings, s.apply(byName)...)
+	findings = slices.Concat(findings, s.skipNarrowed(), s.apply(byName))
 	if s.image != nil {
 		findings = append(findings, s.apply(byAccess)...)
 		switch {
@@ -148,4 +148,9 @@ func (s *subject) check() []finding {
 		findings = append(findings, s.skipped("platforms", "the image could not be read, for a cause that does not fail this run")...)
 	}
 	return findings
+}
+
+// needsLayers reports whether a run may have to be deep to find a check's faults.
+func needsLayers(c report.Check) bool {
+	return slices.Contains([]report.Check{report.BlobMissing, report.LayerMismatch, report.UnportableFormat, report.BinaryMismatch, report.CannotStart}, c)
 }

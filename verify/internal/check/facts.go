@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"strings"
 
 	"github.com/archcheck/archcheck/inspect"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
@@ -155,4 +156,23 @@ func (s *subject) asked() imageref.Ref {
 		return ref
 	}
 	return s.ref
+}
+
+// compression names the ways in which the layers that would be pulled are compressed.
+func (s *subject) compression() []string {
+	var ways []string
+	for _, e := range s.entries() {
+		for _, l := range e.Layers {
+			switch {
+			case strings.HasSuffix(l.MediaType, "zstd"):
+				ways = append(ways, "zstd")
+			case strings.HasSuffix(l.MediaType, "gzip"):
+				ways = append(ways, "gzip")
+			case strings.HasSuffix(l.MediaType, ".tar"):
+				ways = append(ways, "none")
+			}
+		}
+	}
+	slices.Sort(ways)
+	return slices.Compact(ways)
 }

@@ -82,6 +82,9 @@ func (r *Run) settle(findings []finding) []finding {
 		if f.advisory && f.Severity == report.Error {
 			f.Severity = report.Warning
 		}
+		if f.Severity != report.Ignored && f.Severity != policy.Off && r.baseline.excuses(f.Finding, !lapsed.IsZero()) {
+			f.Severity, f.Reason = report.Ignored, inBaseline
+		}
 		if !lapsed.IsZero() {
 			f.Message += fmt.Sprintf(" (the policy's exception lapsed after %s)", lapsed.Format(time.DateOnly))
 		}

@@ -30,6 +30,7 @@ type Run struct {
 	Progress   func(done, total int)
 
 	now      time.Time
+	baseline baseline
 	siblings *builds.Finder
 	signers  map[policy.Signature]*inspect.Signer
 	// diagnosing says that the pods are deployed, so that no policy is a remedy.
@@ -38,6 +39,7 @@ type Run struct {
 
 func (r *Run) prepare() error {
 	r.now, r.siblings = time.Now(), &builds.Finder{Client: r.Client}
+	r.baseline = newBaseline(r.Baseline)
 	return r.loadSigners()
 }
 
@@ -83,11 +85,15 @@ func (r *Run) report(found *discover.Result, subjects []*subject) *report.Report
 		}
 	}
 	record(out, r.settle(unread(found.Unread, out.Findings)))
-	for _, d := range definitions {
-		if d.compare != nil && r.Baseline != nil {
-			record(out, r.settle(d.compare(r.Baseline, out)))
+	changes := r.baseline.changes(subjects)
+	for _, c := range changes {
+		for _, d := range definitions {
+			if d.compare != nil {
+				record(out, r.settle(d.compare(c, out.Findings)))
+			}
 		}
 	}
+	out.Notes = slices.Concat(out.Notes, formatNotes(changes), r.baseline.mendedNotes(subjects, out.Findings), r.ruleNotes(subjects, out.Findings))
 	out.Sort()
 	out.Judge(r.FailOn)
 	return out

@@ -110,9 +110,9 @@ func (s *subject) summary() report.Image {
 		image.Required, image.RequiredBy = s.required, s.basis()
 	}
 	if s.readable() {
-		image.Digest, image.Platforms = s.image.Digest, []report.Platform{}
+		image.Digest, image.MediaType, image.Platforms = s.image.Digest, s.image.MediaType, []report.Platform{}
 		if !s.data() {
-			image.Platforms = s.image.Platforms()
+			image.Platforms, image.Compression = s.image.Platforms(), s.compression()
 		}
 	}
 	if s.image != nil && s.image.Rewritten == "" && (s.readable() || s.refused()) {

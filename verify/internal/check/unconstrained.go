@@ -31,8 +31,8 @@ images:
 func unconstrained(r *Run, subjects []*subject) []finding {
 	var findings []finding
 	for _, w := range r.workloads(subjects) {
-		if w.Partial {
-			continue // its controller may well add the selector
+		if w.Partial || (len(r.Cluster.Nodes) > 0 && w.runsNowhere()) {
+			continue // its controller may well add the selector, or it is unschedulable
 		}
 		for _, p := range w.pulls {
 			if s := p.subject; !s.readable() || s.data() || p.system != "" {

@@ -56,6 +56,9 @@ func unschedulable(r *Run, subjects []*subject) []finding {
 			f.advisory = f.advisory || w.daemon()
 			findings = append(findings, f)
 		}
+		if len(r.Cluster.Nodes) > 0 && w.runsNowhere() {
+			findings = append(findings, w.noNodeRuns())
+		}
 	}
 	return merged(findings)
 }
@@ -134,6 +137,14 @@ func (w *workload) noNodeAccepts(siblings []*workload) []finding {
 		}
 	}
 	return []finding{w.refused("", fmt.Sprintf("no node accepts %s", w))}
+}
+
+// noNodeRuns reports a workload for which [workload.runsNowhere] holds.
+func (w *workload) noNodeRuns() finding {
+	reach := platform.Set(w.reach)
+	s := w.narrowedOff(reach[0])
+	message := fmt.Sprintf("%s can run on none of the nodes: those that accept it are %s, and %s has only %s", w, platform.Join(reach), s.name, platform.Join(s.image.Platforms()))
+	return w.finding(report.Unschedulable, "", message, remedy.Say("Add a node that the image runs on, or publish the image for %s and drop the rule that narrows it.", reach[0]))
 }
 
 // refused reports that no node of platform p accepts it, or none at all if p is empty.

@@ -1,0 +1,200 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/archcheck/archcheck/discover"
+	"github.com/archcheck/archcheck/internal/git"
+	"github.com/archcheck/archcheck/internal/glob"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/paths"
+	"github.com/archcheck/archcheck/policy"
+)
+
+// revision is an earlier commit of a checkout, laid out in a folder of its own.
+type revision struct {
+	name string
+	// root is the checkout's top folder, and dir that of the copy.
+	root, dir string
+}
+
+// readEarlier finds what each release named at the revision [Options.Since], in
+// the checkout that holds the first target on disk.
+func (g *Gate) readEarlier(ctx context.Context, targets []string) error {
+	if g.opts.Verify.Baseline != nil {
+		return errors.New("--baseline and --since each give the baseline: choose one")
+	}
+	first := slices.IndexFunc(targets, exists)
+	if first < 0 {
+		return errors.New("--since reads the targets from Git, and none is a file or folder")
+	}
+	checkout, err := git.Find(targets[first])
+	if err != nil {
+		return fmt.Errorf("--since: %s: %w", targets[first], err)
+	}
+	commit, err := checkout.Resolve(g.opts.Since)
+	if err != nil {
+		return fmt.Errorf("--since: %w", err)
+	}
+	dir, err := os.MkdirTemp("", "archcheck-since-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	if _, err := checkout.Extract(ctx, commit, dir); err != nil {
+		return fmt.Errorf("--since: %w", err)
+	}
+	then := revision{g.opts.Since, checkout.Root, paths.Real(dir)}
+	for _, r := range g.releases {
+		if r.earlier, err = promptly(ctx, "the targets at "+then.name, func() (*discover.Result, error) { return then.find(ctx, r, g.opts) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// find returns what a release named at the revision. What cannot be read there
+// excuses nothing, so it is no error.
+func (v revision) find(ctx context.Context, r *release, opts Options) (*discover.Result, error) {
+	var targets, fresh []string
+	for _, target := range r.targets {
+		if old, tracked := v.path(target); tracked && exists(old) {
+			targets = append(targets, old)
+		} else {
+			fresh = append(fresh, target)
+		}
+	}
+	old := v.earlierPolicy(r.policy)
+	options := v.options(opts.discover(v.policy(r.policy, old)))
+	found, err := discover.Find(ctx, targets, options)
+	if ctx.Err() != nil {
+		return nil, err
+	}
+	note := func(format string, args ...any) {
+		text := strings.ReplaceAll(fmt.Sprintf(format, args...), paths.Relative(v.dir)+string(filepath.Separator), "")
+		r.found.Notes = append(r.found.Notes, strings.ReplaceAll(text, v.dir+string(filepath.Separator), ""))
+	}
+	if err != nil {
+		note("The targets cannot be read at %s, so every finding counts as new: %v", v.name, err)
+		return &discover.Result{}, nil
+	}
+	for _, target := range fresh {
+		note("%s is not in %s, so its findings count as new.", target, v.name)
+	}
+	if len(found.Unread) > 0 {
+		note("Some parts cannot be read at %s, so their findings count as new. The first is %s.", v.name, found.Unread[0].Name)
+	}
+	given := givenWords(options.Chart, r.policy, old)
+	found.References = slices.DeleteFunc(found.References, func(ref discover.Reference) bool { return hasGivenVersion(ref, given) })
+	return found, nil
+}
+
+// path returns where a file of the checkout lies in the copy. Any other stays where it is.
+func (v revision) path(file string) (old string, tracked bool) {
+	below, err := filepath.Rel(v.root, paths.Real(file))
+	if err != nil || !filepath.IsLocal(below) || !exists(file) {
+		return file, false
+	}
+	return filepath.Join(v.dir, below), true
+}
+
+// files maps values files to the copy, and drops those that the revision does not hold.
+func (v revision) files(files []string) (old []string) {
+	for _, file := range files {
+		if file, tracked := v.path(file); tracked && exists(file) {
+			old = append(old, file)
+		}
+	}
+	return old
+}
+
+// glob maps a glob on the paths below base to the copy.
+func (v revision) glob(base, pattern string) string {
+	if pattern == "" {
+		return ""
+	}
+	literal := func(dir string) string { return glob.Literal(filepath.ToSlash(dir)) }
+	if !filepath.IsAbs(pattern) {
+		pattern = path.Join(literal(paths.Real(base)), filepath.ToSlash(pattern))
+	}
+	if below, ok := strings.CutPrefix(filepath.ToSlash(pattern), literal(v.root)); ok {
+		return literal(v.dir) + below
+	}
+	return pattern
+}
+
+// options points the paths of today's options at the copy.
+func (v revision) options(o discover.Options) discover.Options {
+	o.Stdin, o.Chart.Repository, o.Chart.Version = nil, "", ""
+	o.Chart.Values = v.files(o.Chart.Values)
+	setFile := o.Chart.SetFile
+	o.Exclude, o.Chart.SetFile = slices.Clone(o.Exclude), nil
+	for i, pattern := range o.Exclude {
+		o.Exclude[i] = v.glob(".", pattern)
+	}
+	for _, assignment := range setFile {
+		key, file, _ := strings.Cut(assignment, "=")
+		for _, old := range v.files([]string{file}) {
+			o.Chart.SetFile = append(o.Chart.SetFile, key+"="+old)
+		}
+	}
+	return o
+}
+
+// earlierPolicy returns what today's policy file said at the revision, or an empty policy.
+func (v revision) earlierPolicy(today *policy.Policy) *policy.Policy {
+	for _, file := range v.files([]string{today.File}) {
+		if old, err := policy.Load(file); err == nil {
+			return old
+		}
+	}
+	return &policy.Policy{}
+}
+
+// policy points the paths of today's policy at the copy. An extra image that it
+// has gained is no part of the earlier release.
+func (v revision) policy(today, old *policy.Policy) *policy.Policy {
+	p, base := *today, filepath.Dir(today.File)
+	p.ExtraImages, p.Exclude, p.Profiles = old.ExtraImages, slices.Clone(p.Exclude), slices.Clone(p.Profiles)
+	for i, e := range p.Exclude {
+		p.Exclude[i].Glob = v.glob(base, e.Glob)
+	}
+	for i, profile := range p.Profiles {
+		p.Profiles[i].Match, p.Profiles[i].Values = v.glob(base, profile.Match), v.files(profile.Values)
+	}
+	return &p
+}
+
+// givenWords returns the words of the chart values that both sides are rendered
+// with, though the revision did not hold them.
+func givenWords(chart discover.ChartOptions, today, old *policy.Policy) []string {
+	assignments := slices.Concat(chart.Set, chart.SetString, chart.SetJSON, chart.SetLiteral)
+	for _, profile := range today.Profiles {
+		for _, assignment := range profile.Set {
+			if !slices.ContainsFunc(old.Profiles, func(p policy.Profile) bool { return slices.Contains(p.Set, assignment) }) {
+				assignments = append(assignments, assignment)
+			}
+		}
+	}
+	return strings.FieldsFunc(strings.Join(assignments, ","), func(r rune) bool { return strings.ContainsRune(`,=:@{}[]" `, r) })
+}
+
+// hasGivenVersion reports whether ref has its tag or digest from today's run, as
+// with --set image.tag=NEW. The earlier release did not name that image.
+func hasGivenVersion(ref discover.Reference, given []string) bool {
+	parsed, _ := imageref.Parse(ref.Image)
+	_, hex, _ := strings.Cut(parsed.Digest, ":")
+	return slices.Contains(given, parsed.Tag) || slices.Contains(given, hex)
+}
