@@ -71,6 +71,8 @@ type finder struct {
 	// unknown and unused are files that seem to name images, but are of no known
 	// form, or lie unused under a kustomization.
 	unknown, unused []string
+	// onDisk are the layouts and archives of images that lie in folders.
+	onDisk []string
 	// empty are the files in folders that are named like manifests or lists, and hold nothing.
 	empty      []string
 	exclusions []*exclusion
@@ -115,6 +117,7 @@ func (f *finder) finish() {
 	f.catalog.markSuperseded(f.result.References)
 	f.noteEach("Images in these files were not read, because they are not manifests, Compose files or lists", f.unknown)
 	f.noteEach("Images in these files were not read, because the kustomization above them does not use them", f.unused)
+	f.noteEach("These images on disk are checked only if they are named as targets", f.onDisk)
 	f.noteAll("These files are empty", f.empty)
 	f.noteEach("These Compose services have neither image nor build", f.imageless)
 	if len(f.result.References) > 0 {

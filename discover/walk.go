@@ -14,6 +14,7 @@ import (
 
 	"github.com/archcheck/archcheck/discover/internal/kustomize"
 	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/oci/disk"
 )
 
 // listing is what a folder holds, sorted by who reads it.
@@ -90,6 +91,8 @@ func (w *walker) visit(ctx context.Context, path string, mode os.FileMode, rules
 	}
 	switch {
 	case mode.IsDir() && isForeignFolder(path):
+	case (mode.IsDir() || (mode.IsRegular() && filepath.Ext(path) == ".tar")) && disk.Detect(path) != "":
+		w.finder.onDisk = append(w.finder.onDisk, w.finder.relative(path))
 	case mode.IsDir():
 		w.finder.notePolicyIn(path)
 		if !isChart(path, true) {

@@ -68,6 +68,7 @@ func applyEnvironment(cmd *cobra.Command, args []string) (err error) {
 		text := strings.TrimSpace(os.Getenv(variable))
 		switch {
 		case flag.Changed || err != nil:
+		case flag.Name == "version": // ARCHCHECK_VERSION is a pipeline's own, for the release of archcheck that it installs
 		case text == "" || slices.Contains(unread, flag.Name):
 			err = applyHelm(cmd, flag, args)
 		case !slices.Contains(pipelineFlags, flag.Name):

@@ -41,6 +41,7 @@ func release() *report.Report {
 	missing := func(p report.Platform) report.Finding {
 		return report.Finding{
 			Check: report.PlatformMissing, Severity: report.Error, Platform: p, Message: "it has no " + string(p) + " image: it is a lone linux/arm64 image",
+			PlatformAt: len("it has no "),
 			Remedy: "The builds exist under sibling tags. Add them to the index, which keeps what it already has:\n" +
 				"  archcheck assemble ghcr.io/acme/operator:0.1.0-amd64 ghcr.io/acme/operator:0.1.0-armv7 --tag ghcr.io/acme/operator:0.1.0",
 		}
@@ -55,6 +56,7 @@ func release() *report.Report {
 	add(pinned, "release-ingress-admission-create-certificate", all, report.Finding{Check: report.StaleDigest, Severity: report.Warning, Message: "the tag now points elsewhere", Remedy: "Update the digest."})
 	waived := missing(arm64)
 	waived.Severity, waived.Message, waived.Reason, waived.Remedy = report.Ignored, "the image has only linux/amd64", "replaced in 2.0", "Build it."
+	waived.PlatformAt = 0
 	add("docker.io/library/legacy:1", "legacy", []report.Platform{amd64}, waived).Required = []report.Platform{amd64, arm64}
 	r.Findings = append(r.Findings, report.Finding{
 		Check: report.Unschedulable, Severity: report.Warning, Platform: armv7, Message: "its nodeSelector admits no such node", Remedy: "Remove the selector.",
@@ -101,6 +103,7 @@ func TestManyPlatformsFitATerminal(t *testing.T) {
 		r.Images[0].Required = append(r.Images[0].Required, p)
 		r.Findings = append(r.Findings, report.Finding{
 			Check: report.PlatformMissing, Severity: report.Error, Image: pinned, Platform: p, Message: "it has no " + string(p) + " image", Remedy: "Build it.",
+			PlatformAt: len("it has no "),
 		})
 	}
 	golden.Compare(t, "testdata/wide-80.txt", render(t, Text, r, Options{Width: 80}))
