@@ -4,28 +4,31 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
-	"sync"
-	"time"
 
-	"github.com/archcheck/archcheck/internal/registry"
-	"github.com/archcheck/archcheck/internal/store"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/archcheck/archcheck/internal/oci"
+	"github.com/archcheck/archcheck/publish/internal/refusal"
 )
 
-// maxPlans bounds how often one tag is planned again because someone moved it.
-const maxPlans = 10
+// repositoriesAtOnce bounds the repositories that are written to at the same time.
+const repositoriesAtOnce = 4
 
-// errMoved says that the tag is not where the plan expects it.
-var errMoved = errors.New("the tag moved")
+// These say that a plan no longer fits the registry.
+var (
+	errMoved = oci.Mark(errors.New("someone else moved the tag"), oci.ErrReadAgain)
+	errFound = oci.Mark(errors.New("a part that seemed lost is there"), oci.ErrReadAgain)
+)
 
 // Apply carries out a plan that p made, and records the outcome in its changes.
-// If someone else moves a tag meanwhile, that change is planned again.
+// If someone else moves a tag meanwhile, or its write meets a fault, that change
+// is planned again from a new read.
 //
-// Of an Assemble or Retag plan, no tag is written until every change has been
-// allowed and its content is in place. The changes of a Fix plan are made one by
-// one, whatever becomes of the others. The error matches [ErrRefused] if a
-// change was refused; any other may pass, and a new plan then finishes the job.
+// The changes of a Fix plan are made one by one, whatever becomes of the others.
+// Of any other plan, no tag is written until every change has been allowed and
+// its content is in place. The error matches [ErrRefused] if a change was
+// refused; any other may pass, and a new plan then finishes the job.
 func (p *Publisher) Apply(ctx context.Context, plan *Plan) error {
 	var pending []*Change
 	for i := range plan.Changes {
@@ -37,26 +40,67 @@ func (p *Publisher) Apply(ctx context.Context, plan *Plan) error {
 			pending = append(pending, c)
 		}
 	}
-	errs := []error{plan.Err()}
+	err := plan.Err()
 	if plan.separate {
 		for _, c := range pending {
-			if errs = append(errs, c.record(p.commit(ctx, c))); ctx.Err() != nil {
+			err = errors.Join(err, c.record(p.commit(ctx, c)))
+			if ctx.Err() != nil {
 				break
 			}
 		}
-		return errors.Join(errs...)
+		return err
 	}
-	if errs[0] != nil {
-		return errs[0]
+	if err == nil {
+		err = byRepository(ctx, pending, p.reveal)
 	}
-	for _, step := range []func(context.Context, *Change) error{p.stage, p.commit} {
-		for _, c := range pending {
-			if err := c.record(step(ctx, c)); err != nil {
-				return err
-			}
+	if err == nil {
+		err = byRepository(ctx, pending, p.stage)
+	}
+	together := slices.DeleteFunc(slices.Clone(pending), func(c *Change) bool { return !c.work.unordered })
+	if err == nil {
+		err = byRepository(ctx, together, p.commit)
+	}
+	if err != nil {
+		return err
+	}
+	return inOrder(ctx, slices.DeleteFunc(pending, func(c *Change) bool { return c.Status == Done }), p.commit)
+}
+
+type step func(context.Context, *Change) error
+
+// inOrder takes changes through a step, and stops at the first that fails.
+func inOrder(ctx context.Context, changes []*Change, do step) error {
+	for _, c := range changes {
+		if err := c.record(do(ctx, c)); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// byRepository is [inOrder] for several repositories at once. After a failure it
+// starts on no further one.
+func byRepository(ctx context.Context, changes []*Change, do step) error {
+	var names []string
+	groups := map[string][]*Change{}
+	for _, c := range changes {
+		name := c.work.dest.Repository()
+		if groups[name] == nil {
+			names = append(names, name)
+		}
+		groups[name] = append(groups[name], c)
+	}
+	group, failed := errgroup.WithContext(context.WithoutCancel(ctx))
+	group.SetLimit(repositoriesAtOnce)
+	for _, name := range names {
+		group.Go(func() error {
+			if failed.Err() != nil {
+				return nil //nolint:nilerr // the group returns the failure
+			}
+			return inOrder(ctx, groups[name], do)
+		})
+	}
+	return group.Wait()
 }
 
 // record makes a change that ended in err say no more than was done.
@@ -74,6 +118,14 @@ func (c *Change) record(err error) error {
 	return err
 }
 
+// reveal plans again a change whose repository could not be read without the right to push.
+func (p *Publisher) reveal(ctx context.Context, c *Change) error {
+	if !c.work.hidden {
+		return nil
+	}
+	return p.planAgain(ctx, c)
+}
+
 // stage puts all that the tag will need in place, signed, and touches no tag
 // but cosign's and those that list referrers.
 func (p *Publisher) stage(ctx context.Context, c *Change) error {
@@ -81,144 +133,86 @@ func (p *Publisher) stage(ctx context.Context, c *Change) error {
 	if w.staged || c.Action == None {
 		return nil
 	}
-	var mu sync.Mutex
-	var done int64
-	err := p.store.Ship(ctx, w.cargo, func(n int64) {
-		if p.options.Progress != nil {
-			mu.Lock()
-			defer mu.Unlock()
-			done += n
-			p.options.Progress(c.Tag, done, w.cargo.Bytes)
-		}
-	})
-	if err != nil {
+	repo := p.registry.Fresh().Writer(w.dest)
+	if err := p.copier.Run(ctx, w.copy, repo, p.progress(c.Tag, w.copy.Bytes)); err != nil {
 		return err
 	}
 	if c.Sign {
 		// A signature can only be attached to what the repository holds.
-		if err := p.store.Ensure(ctx, w.next(), w.image); err != nil {
-			return err
+		there, err := oci.Lookup(ctx, repo, w.next().Digest)
+		if there == "" && err == nil {
+			err = repo.PutManifest(ctx, w.next().Digest, w.image.Root)
 		}
-		if err := p.signer.Sign(ctx, registry.Of(p.client).Writer(w.dest), w.next()); err != nil {
-			return fmt.Errorf("signing failed, so %s has not moved: %w", c.Tag, store.WriteError(w.next(), err))
+		if err != nil {
+			return refusal.Write(w.next(), err)
+		}
+		if err := p.signer.Sign(ctx, repo, w.next()); err != nil {
+			return fmt.Errorf("signing failed, so %s has not moved: %w", c.Tag, refusal.Write(w.next(), err))
 		}
 	}
 	w.staged = true
 	return nil
 }
 
-// commit stages a change and moves its tag, until no one else interferes.
+// progress returns the counter of the bytes copied for one tag.
+func (p *Publisher) progress(tag string, total int64) func(int64) {
+	var done int64
+	return func(n int64) {
+		if p.options.Progress != nil {
+			p.reporting.Lock()
+			defer p.reporting.Unlock()
+			done += n
+			p.options.Progress(tag, done, total)
+		}
+	}
+}
+
+// commit stages a change and moves its tag. Every attempt but the first starts
+// from a new read and a new plan.
 func (p *Publisher) commit(ctx context.Context, c *Change) error {
-	for plans := 1; ; plans++ {
-		err := p.stage(ctx, c)
-		if err == nil && c.Action != None {
+	again, rival := c.work.hidden, false
+	err := oci.Retry(ctx, func() (err error) {
+		if again {
+			err = p.planAgain(ctx, c)
+		}
+		if err == nil {
+			err = p.stage(ctx, c)
+		}
+		if err == nil {
 			err = p.move(ctx, c)
 		}
-		switch {
-		case err == nil:
-			// Those of an earlier plan stay, and so they are reported.
-			c.Status, c.Backups = Done, append([]string{}, c.work.kept...)
-			return nil
-		case !errors.Is(err, errMoved):
-			return err
-		case plans == maxPlans:
-			return store.Refuse("someone else moved %s %d times while it was being written: run this again when they have finished", c.Tag, plans)
-		}
-		// Writers that collided should not meet again.
-		if err := pause(ctx, rand.N(time.Duration(plans)*50*time.Millisecond)); err != nil {
-			return err
-		}
-		if err := p.planAgain(ctx, c); err != nil {
-			return err
-		}
-	}
-}
-
-func (p *Publisher) planAgain(ctx context.Context, c *Change) error {
-	fresh, err := p.change(ctx, c.work.dest, c.work.recipe)
-	if err != nil {
+		again, rival = true, rival || errors.Is(err, errMoved)
 		return err
+	})
+	if rival && !c.work.landed {
+		c.Notes = append(c.Notes, "someone else moved the tag meanwhile, so it was planned again")
 	}
-	fresh.Notes = append(fresh.Notes, "someone else moved the tag meanwhile, so it was planned again")
-	fresh.work.kept = c.work.kept
-	if *c = fresh; c.Status == Refused {
-		return store.Refuse("%s", c.Reason)
-	}
-	return nil
-}
-
-// move backs the tag up and writes it. Registries have no compare-and-swap, so
-// the tag is read just before the write, and again after it.
-func (p *Publisher) move(ctx context.Context, c *Change) error {
-	w := c.work
-	expect := func(want string) error {
-		now, err := p.store.ResolveAsWriter(ctx, w.dest)
-		if err == nil && now.String() != want {
-			return errMoved
-		}
-		return err
-	}
-	if c.Action == Complete {
-		return expect(c.After.Digest)
-	}
-	if err := p.backUp(ctx, c); err != nil {
-		return err
-	}
-	start := time.Now()
-	if err := expect(w.was().String()); err != nil {
-		return err
-	}
-	err := p.store.Tag(ctx, w.dest, w.image)
-	if w.written = !errors.Is(err, ErrRefused); !w.written {
-		return err
-	} else if err != nil {
+	switch {
+	case err == nil:
+		// Those of an earlier plan stay, and so they are reported.
+		c.Status, c.Backups = Done, append([]string{}, c.work.kept...)
+	case errors.Is(err, errMoved) && ctx.Err() == nil:
+		return refusal.New("someone else keeps moving %s: run this again when they have finished", c.Tag)
+	case c.work.written && !errors.Is(err, ErrRefused):
 		return fmt.Errorf("%w\nThe tag is either as it was or as planned, and whole. Run the command again to finish", err)
-	}
-	// A rival that read the tag just before this write is about to overwrite it.
-	// Outwaiting its read and write lets the read below see that.
-	err = pause(ctx, min(50*time.Millisecond+2*time.Since(start), 2*time.Second))
-	if err == nil {
-		err = expect(c.After.Digest)
-	}
-	if err != nil && !errors.Is(err, errMoved) {
-		// Not wrapped: whatever the cause, the write was not refused.
-		return fmt.Errorf("%s was written, but could not be read back: %s\nRun the command again to make sure", c.Tag, err.Error())
 	}
 	return err
 }
 
-func (p *Publisher) backUp(ctx context.Context, c *Change) error {
+func (p *Publisher) planAgain(ctx context.Context, c *Change) error {
 	w := c.work
-	for _, b := range w.backups {
-		// An immutable tag refuses even the content that it has.
-		now, err := p.store.Resolve(ctx, b.tag)
-		switch {
-		case err != nil:
-		case now == "":
-			err = p.store.Alias(ctx, b.tag, b.digest)
-		case now != b.digest:
-			err = store.Refuse("%s points to something else, %s", b.tag, now)
-		}
-		switch {
-		case err == nil:
-			if !slices.Contains(w.kept, b.tag.String()) {
-				w.kept = append(w.kept, b.tag.String())
-			}
-		case store.Incomplete(err) && b.digest == w.was() && !w.old.Whole():
-			// Some registries look further down than an index's own entries.
-			c.Notes = append(c.Notes, noBackup(b.digest))
-		default:
-			return fmt.Errorf("%w\nThe backup comes first, so %s has not moved", err, c.Tag)
-		}
-	}
-	return nil
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
+	fresh, err := p.change(ctx, w.dest, w.recipe, asWriter)
+	switch {
+	case err != nil:
+		return err
+	case w.written && fresh.work.was() == w.image.Root.Digest:
+		w.landed = true // the change stays as it was planned, with its undo
 		return nil
 	}
+	fresh.work.history, fresh.work.unordered = w.history, w.unordered
+	*c = fresh
+	if c.Status == Refused {
+		return refusal.New("%s", c.Reason)
+	}
+	return nil
 }

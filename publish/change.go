@@ -2,27 +2,30 @@ package publish
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/archcheck/archcheck/internal/index"
+	"github.com/archcheck/archcheck/internal/oci"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
-	"github.com/archcheck/archcheck/internal/registry"
 	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/internal/signature"
-	"github.com/archcheck/archcheck/internal/store"
+	"github.com/archcheck/archcheck/publish/internal/copy"
+	"github.com/archcheck/archcheck/publish/internal/edit"
+	"github.com/archcheck/archcheck/report"
 )
 
 // A recipe says what a tag should hold, given what it holds: old, which is nil
 // for an absent tag. It runs again whenever someone else moves the tag.
-type recipe func(ctx context.Context, dest imageref.Ref, old *index.Image) (draft, error)
+type recipe func(ctx context.Context, dest imageref.Ref, old *oci.Image) (draft, error)
 
 type draft struct {
-	image *index.Image
+	image *oci.Image
 	// held names a repository that has the image as it is. It is zero for an
 	// index that is made here.
 	held imageref.Ref
@@ -37,20 +40,20 @@ type draft struct {
 // work is what Apply needs to carry a change out.
 type work struct {
 	draft
+	history
 	dest    imageref.Ref
 	recipe  recipe
-	old     *index.Image
-	cargo   *store.Cargo
+	old     *oci.Image
+	copy    *copy.Plan
 	backups []backup
-	// staged says that the content is in place, written that the tag may have
-	// moved, and kept lists the backups made.
-	staged, written bool
-	kept            []string
-}
-
-type backup struct {
-	tag    imageref.Ref
-	digest digest.Digest
+	// hidden says that the repository could not be read, and was taken to be empty.
+	hidden bool
+	// unordered says that the tag need not wait for those before it in the plan.
+	unordered bool
+	// staged says that the content is in place.
+	staged bool
+	// landed says that a write which seemed to fail has moved the tag.
+	landed bool
 }
 
 // was returns the digest that the plan found at the tag, or "".
@@ -65,25 +68,32 @@ func (w *work) was() digest.Digest {
 func (w *work) next() imageref.Ref { return w.dest.WithDigest(w.image.Root.Digest.String()) }
 
 // change plans one tag. It writes nothing.
-func (p *Publisher) change(ctx context.Context, dest imageref.Ref, r recipe) (Change, error) {
-	old, err := p.store.LoadDestination(ctx, dest)
-	if err != nil {
+func (p *Publisher) change(ctx context.Context, dest imageref.Ref, r recipe, as access) (Change, error) {
+	opened := p.destination(dest, as)
+	repo := opened.Repository
+	old, err := loadDestination(ctx, opened, dest)
+	w := &work{dest: dest, recipe: r, old: old, hidden: as == asReader && p.mayBeHidden(ctx, dest, err)}
+	if w.hidden {
+		repo = empty{repo}
+	} else if err != nil {
 		return Change{}, err
 	}
-	w := &work{dest: dest, recipe: r, old: old}
 	if w.draft, err = r(ctx, dest, old); err != nil {
 		return Change{}, err
 	}
-	if w.cargo, err = p.store.Survey(ctx, dest, w.parts()); err != nil {
+	if w.copy, err = p.copier.Missing(ctx, dest, repo, w.parts()); err != nil {
 		return Change{}, err
 	}
 	c := Change{
 		Tag: dest.String(), Status: Planned, Before: view(old, dest), After: view(w.image, dest),
-		Copy:    Copy{Manifests: w.cargo.Manifests, Blobs: w.cargo.Blobs, Bytes: w.cargo.Bytes, Attached: w.cargo.Attached},
-		Backups: []string{}, Notes: append(append([]string{}, w.notes...), w.cargo.Notes...), work: w,
+		Copy:    Copy{Manifests: w.copy.Manifests, Blobs: w.copy.Blobs, Bytes: w.copy.Bytes, Attached: w.copy.Attached},
+		Backups: []string{}, Notes: append(append([]string{}, w.notes...), w.copy.Notes...), work: w,
+	}
+	if w.hidden {
+		c.Notes = append(c.Notes, fmt.Sprintf("%s will not let you read %s, which is taken to be new. Only a write asks for the right to push, and so finds out", dest.Registry, dest.Repository()))
 	}
 	if p.signer != nil {
-		signed, err := p.signer.Signed(ctx, registry.Of(p.client).Repository(dest), w.image.Root.Digest)
+		signed, err := p.signer.Signed(ctx, repo, w.image.Root.Digest)
 		if err != nil {
 			return Change{}, fmt.Errorf("cannot read the signatures of %s: %w", w.next(), err)
 		}
@@ -96,7 +106,7 @@ func (p *Publisher) change(ctx context.Context, dest imageref.Ref, r recipe) (Ch
 		c.Action = Move
 		p.planBackups(&c)
 		err = p.guardSignature(ctx, &c)
-	case c.Sign || !w.cargo.Empty():
+	case c.Sign || !w.copy.Empty():
 		c.Action = Complete
 	default:
 		c.Action = None
@@ -108,6 +118,12 @@ func (p *Publisher) change(ctx context.Context, dest imageref.Ref, r recipe) (Ch
 	return c, err
 }
 
+// mayBeHidden reports whether err may only mean that the repository of dest is yet
+// to be made. Some registries tell that only to those who ask to push.
+func (p *Publisher) mayBeHidden(ctx context.Context, dest imageref.Ref, err error) bool {
+	return errors.Is(err, fs.ErrPermission) && p.client.Image(ctx, dest.String(), func(report.Platform) bool { return false }).Credentials != ""
+}
+
 // parts returns the manifests that the destination must hold for the image.
 func (w *work) parts() []imageref.Ref {
 	if w.held != (imageref.Ref{}) {
@@ -115,43 +131,11 @@ func (w *work) parts() []imageref.Ref {
 	}
 	var refs []imageref.Ref
 	for _, e := range w.image.Entries {
-		refs = append(refs, e.From.WithDigest(e.Digest.String()))
+		if e.Whole() {
+			refs = append(refs, e.From.WithDigest(e.Digest.String()))
+		}
 	}
 	return append(refs, w.also...)
-}
-
-// planBackups gives a backup tag to the old digest or, where a registry would
-// refuse it one, to each whole image that is leaving.
-func (p *Publisher) planBackups(c *Change) {
-	w := c.work
-	keep := func(d digest.Digest) {
-		w.backups = append(w.backups, backup{backupTag(w.dest, d), d})
-		c.Backups = append(c.Backups, backupTag(w.dest, d).String())
-	}
-	lost := slices.ContainsFunc(w.old.Entries, func(e index.Entry) bool { return e.Lost || e.Damaged && w.old.Lone() })
-	if !lost {
-		keep(w.was())
-		if w.old.Whole() {
-			c.Undo = p.command("retag", "--force", w.dest.WithDigest(w.was().String()).String(), "--tag", c.Tag)
-		}
-		return
-	}
-	c.Notes = append(c.Notes, noBackup(w.was()))
-	for _, e := range w.old.Entries {
-		if e.Whole() && !lists(w.image, e) {
-			keep(e.Digest)
-		}
-	}
-}
-
-func noBackup(d digest.Digest) string {
-	return fmt.Sprintf("%s has lost a part, so it cannot be backed up: it gets no backup tag, and the move cannot be undone", d)
-}
-
-// backupTag is the same for the same tag and digest, so that a second run finds
-// it there. A tag has at most 128 characters.
-func backupTag(dest imageref.Ref, d digest.Digest) imageref.Ref {
-	return dest.WithTag(fmt.Sprintf("archcheck-backup-%.90s-%.16s", dest.Tag, d.Encoded()))
 }
 
 // guardSignature keeps a signed tag from moving to an unsigned image, which
@@ -162,7 +146,7 @@ func (p *Publisher) guardSignature(ctx context.Context, c *Change) error {
 		return nil
 	}
 	signed := func(ref imageref.Ref) (bool, error) {
-		ok, err := signature.Signed(ctx, registry.Of(p.client).Repository, ref)
+		ok, err := signature.Signed(ctx, p.source, ref)
 		if err != nil {
 			return false, fmt.Errorf("cannot tell whether %s is signed: %w", ref, err)
 		}
@@ -195,7 +179,7 @@ func (p *Publisher) safeWays(w *work) string {
 		staging = w.dest.WithTag(fmt.Sprintf("%.120s-next", w.dest.Tag))
 		// Naming the tag itself keeps its annotations and attestations, but brings all its images.
 		words := []string{"assemble"}
-		if w.old.Whole() && !slices.ContainsFunc(w.old.Entries, func(e index.Entry) bool { return !lists(w.image, e) }) {
+		if w.old.Whole() && !slices.ContainsFunc(w.old.Entries, func(e oci.Entry) bool { return !w.image.Lists(e.Digest) }) {
 			words = append(words, w.dest.String())
 		}
 		for _, e := range w.image.Entries {
@@ -203,7 +187,7 @@ func (p *Publisher) safeWays(w *work) string {
 			if source == w.dest {
 				source = source.WithDigest(e.Digest.String())
 			}
-			if !e.Data && !slices.Contains(words, e.From.String()) && !slices.Contains(words, source.String()) {
+			if !edit.IsData(e) && !slices.Contains(words, e.From.String()) && !slices.Contains(words, source.String()) {
 				words = append(words, source.String())
 			}
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/archcheck/archcheck/internal/builds"
 	"github.com/archcheck/archcheck/internal/glob"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
 	"github.com/archcheck/archcheck/verify"
@@ -132,7 +133,7 @@ func (r *repair) plan(ctx context.Context) (part Plan) {
 	if r.findings = open; len(open) == 0 {
 		return part
 	}
-	c, err := r.change(ctx, ref, r.draft)
+	c, err := r.change(ctx, ref, r.draft, asReader)
 	if err == nil && c.Action != None && r.changed {
 		if !r.allows(c.Tag) {
 			c.Status, c.Reason = Withheld, fmt.Sprintf("fix writes only where it is told to. If the image is yours, pass --repo %s", ref.Repository())
@@ -163,7 +164,7 @@ func (r *repair) plan(ctx context.Context) (part Plan) {
 func (r *repair) explain(f report.Finding) string {
 	var sentences []string
 	for _, p := range r.wanted() {
-		if why, ok := r.failed[p]; ok && (f.Platform == "" && f.Check == report.NotFound || sameCPU(p, f.Platform)) {
+		if why, ok := r.failed[p]; ok && (f.Platform == "" && f.Check == report.NotFound || platform.SameCPU(p, f.Platform)) {
 			sentences = append(append(sentences, fmt.Sprintf("found no usable %s build of this release", p)), why...)
 		}
 	}

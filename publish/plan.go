@@ -2,11 +2,11 @@ package publish
 
 import (
 	"errors"
-	"slices"
 
-	"github.com/archcheck/archcheck/internal/index"
+	"github.com/archcheck/archcheck/internal/oci"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
-	"github.com/archcheck/archcheck/internal/store"
+	"github.com/archcheck/archcheck/publish/internal/edit"
+	"github.com/archcheck/archcheck/publish/internal/refusal"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -129,7 +129,7 @@ func (p *Plan) Err() error {
 	var errs []error
 	for _, c := range p.Changes {
 		if c.Status == Refused {
-			errs = append(errs, store.Refuse("%s", c.Reason))
+			errs = append(errs, refusal.New("%s", c.Reason))
 		}
 	}
 	return errors.Join(errs...)
@@ -137,15 +137,15 @@ func (p *Plan) Err() error {
 
 // view describes im, or returns nil. Entries that dest does not hold say where
 // they come from.
-func view(im *index.Image, dest imageref.Ref) *Image {
+func view(im *oci.Image, dest imageref.Ref) *Image {
 	if im == nil {
 		return nil
 	}
 	v := &Image{Digest: im.Root.Digest.String(), MediaType: im.Root.MediaType, Nested: len(im.Inner) > 0, Entries: []Entry{}}
 	for _, e := range im.Entries {
-		entry := Entry{Digest: e.Digest.String(), Data: e.Data, Subject: e.Subject.String(), Lost: !e.Whole()}
-		if !e.Data {
-			entry.Platform, entry.OSVersion = e.Listed(im), e.OSVersion()
+		entry := Entry{Digest: e.Digest.String(), Data: edit.IsData(e), Subject: e.Subject.String(), Lost: !e.Whole()}
+		if !edit.IsData(e) {
+			entry.Platform, entry.OSVersion = im.Listed(e), e.Claim().OSVersion()
 		}
 		if e.From != dest {
 			entry.From = e.From.String()
@@ -153,8 +153,4 @@ func view(im *index.Image, dest imageref.Ref) *Image {
 		v.Entries = append(v.Entries, entry)
 	}
 	return v
-}
-
-func lists(im *index.Image, e index.Entry) bool {
-	return slices.ContainsFunc(im.Entries, func(other index.Entry) bool { return other.Digest == e.Digest })
 }

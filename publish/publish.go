@@ -12,19 +12,24 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/archcheck/archcheck/inspect"
-	"github.com/archcheck/archcheck/internal/index"
+	"github.com/archcheck/archcheck/internal/oci"
+	"github.com/archcheck/archcheck/internal/oci/disk"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/oci/platform"
+	"github.com/archcheck/archcheck/internal/registry"
 	"github.com/archcheck/archcheck/internal/signature"
-	"github.com/archcheck/archcheck/internal/store"
+	"github.com/archcheck/archcheck/publish/internal/copy"
+	"github.com/archcheck/archcheck/publish/internal/edit"
+	"github.com/archcheck/archcheck/publish/internal/refusal"
 	"github.com/archcheck/archcheck/report"
 )
 
 var (
 	// ErrRefused matches a refusal, by a safety rule or by the registry.
-	ErrRefused = store.ErrRefused
+	ErrRefused = refusal.Err
 	// ErrInvalid matches an argument that is not a usable reference.
 	ErrInvalid = errors.New("invalid reference")
 )
@@ -47,16 +52,23 @@ type Options struct {
 
 // Publisher plans and makes writes.
 type Publisher struct {
-	client  *inspect.Client
-	store   *store.Store
-	signer  *signature.Signer
-	options Options
+	client *inspect.Client
+	// registry uses no cache.
+	registry  *registry.Client
+	copier    *copy.Copier
+	signer    *signature.Signer
+	options   Options
+	reporting sync.Mutex // held while options.Progress runs
 }
 
-// New returns a publisher that reaches registries as client does. The client
-// must have no rewrites. New fails if the signing key cannot be read.
+// New returns a publisher that reaches registries as client does. It fails if
+// the client has rewrites, or the signing key cannot be read.
 func New(client *inspect.Client, options Options) (*Publisher, error) {
-	p := &Publisher{client: client, store: store.New(client.Transport()), options: options}
+	if registry.Of(client).HasRewrites() {
+		return nil, errors.New("the client has rewrites, and a write goes only where its name says")
+	}
+	p := &Publisher{client: client, registry: registry.Of(client).Fresh(), options: options}
+	p.copier = &copy.Copier{Source: p.source}
 	if options.SignKey == "" {
 		return p, nil
 	}
@@ -74,11 +86,11 @@ func (p *Publisher) Assemble(ctx context.Context, sources, tags []string) (*Plan
 	if err != nil {
 		return nil, err
 	}
-	images, err := each(ctx, refs, p.source)
+	images, err := each(ctx, refs, p.loadBuild)
 	if err != nil {
 		return nil, err
 	}
-	return p.plan(ctx, dests, func(_ context.Context, dest imageref.Ref, old *index.Image) (draft, error) {
+	return p.plan(ctx, dests, func(_ context.Context, dest imageref.Ref, old *oci.Image) (draft, error) {
 		return merge(dest, old, images)
 	})
 }
@@ -89,7 +101,7 @@ func (p *Publisher) Retag(ctx context.Context, source string, tags []string) (*P
 	if err != nil {
 		return nil, err
 	}
-	im, err := p.store.Load(ctx, refs[0])
+	im, err := p.load(ctx, refs[0])
 	if err != nil {
 		return nil, err
 	}
@@ -98,10 +110,10 @@ func (p *Publisher) Retag(ctx context.Context, source string, tags []string) (*P
 			return nil, lostPart(refs[0], e)
 		}
 		if e.Schema1() && slices.ContainsFunc(dests, func(d imageref.Ref) bool { return d.Repository() != refs[0].Repository() }) {
-			return nil, store.Refuse("%s is a schema 1 image, which cannot be copied with its digest: rebuild it", refs[0])
+			return nil, refusal.New("%s is a schema 1 image, which cannot be copied with its digest: rebuild it", refs[0])
 		}
 	}
-	return p.plan(ctx, dests, func(_ context.Context, dest imageref.Ref, old *index.Image) (draft, error) {
+	return p.plan(ctx, dests, func(_ context.Context, dest imageref.Ref, old *oci.Image) (draft, error) {
 		d := draft{image: im, held: refs[0]}
 		if old != nil && old.Root.Digest != im.Root.Digest {
 			d.forced = []string{fmt.Sprintf("%s already points to %s: pass --force to move it", dest, old.Root.Digest)}
@@ -110,84 +122,87 @@ func (p *Publisher) Retag(ctx context.Context, source string, tags []string) (*P
 	})
 }
 
-// source reads an image to assemble from, and refuses one that would not pull
+// loadBuild reads an image to assemble from, and refuses one that would not pull
 // or whose platform is unknown.
-func (p *Publisher) source(ctx context.Context, ref imageref.Ref) (*index.Image, error) {
-	im, err := p.store.Load(ctx, ref)
+func (p *Publisher) loadBuild(ctx context.Context, ref imageref.Ref) (*oci.Image, error) {
+	im, err := p.load(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
 	for _, e := range im.Entries {
-		if !e.Data {
+		if !edit.IsData(e) {
 			if err := usable(ref, e); err != nil {
 				return nil, err
 			}
 		}
 	}
-	if !slices.ContainsFunc(im.Entries, func(e index.Entry) bool { return !e.Data }) {
-		return nil, store.Refuse("%s holds no image that runs, so it has no platform to add: use retag to copy an artifact", ref)
+	if !slices.ContainsFunc(im.Entries, func(e oci.Entry) bool { return !edit.IsData(e) }) {
+		return nil, refusal.New("%s holds no image that runs, so it has no platform to add: use retag to copy an artifact", ref)
 	}
 	return im, nil
 }
 
-func usable(ref imageref.Ref, e index.Entry) error {
-	switch target := e.Labelled().Target(); {
+func usable(ref imageref.Ref, e oci.Entry) error {
+	switch target := edit.Platform(edit.Labelled(e)); {
 	case !e.Whole():
 		return lostPart(ref, e)
 	case e.Schema1():
-		return store.Refuse("%s is a schema 1 image, which no index should list: rebuild it", ref)
+		return refusal.New("%s is a schema 1 image, which no index should list: rebuild it", ref)
 	case target == "":
-		return store.Refuse("the config of %s names no platform: rebuild it with --platform", ref.WithDigest(e.Digest.String()))
+		return refusal.New("the config of %s names no platform: rebuild it with --platform", ref.WithDigest(e.Digest.String()))
 	case platform.Impossible(target):
-		return store.Refuse("the config of %s names %s, which does not exist: rebuild it for the right platform", ref.WithDigest(e.Digest.String()), target)
+		return refusal.New("the config of %s names %s, which does not exist: rebuild it for the right platform", ref.WithDigest(e.Digest.String()), target)
 	}
 	return nil
 }
 
-func lostPart(ref imageref.Ref, e index.Entry) error {
+func lostPart(ref imageref.Ref, e oci.Entry) error {
 	part := "a blob of " + name(e)
-	if e.Lost {
+	if e.Lost() {
 		part = name(e)
 	}
-	return store.Refuse("%s is not whole: %s is gone from the registry. Push it again first", ref, part)
+	if ref.OnDisk() {
+		return refusal.New("%s is not whole: %s is missing or damaged. Write it again first", ref, part)
+	}
+	return refusal.New("%s is not whole: %s is gone from the registry. Push it again first", ref, part)
 }
 
 // name names an entry in a sentence.
-func name(e index.Entry) string {
+func name(e oci.Entry) string {
 	switch {
-	case e.Data:
+	case edit.IsData(e):
 		return "the attestation " + e.Digest.String()
-	case e.Slot() == "":
+	case edit.Slot(e) == "":
 		return "the entry " + e.Digest.String()
 	}
-	return fmt.Sprintf("the %s image %s", e.Slot(), e.Digest)
+	return fmt.Sprintf("the %s image %s", edit.Slot(e), e.Digest)
 }
 
 // merge drafts the index that holds old, if any, and the entries of sources.
-func merge(dest imageref.Ref, old *index.Image, sources []*index.Image) (draft, error) {
+func merge(dest imageref.Ref, old *oci.Image, sources []*oci.Image) (draft, error) {
 	if old != nil && old.Lone() {
 		switch e := old.Entries[0]; {
-		case e.Damaged && e.Target() == "" && !e.Data:
+		case e.Damaged && e.Target() == "" && !edit.IsData(e):
 			old = nil // with its config gone, there is nothing to keep
-		case e.Data:
-			return draft{}, store.Refuse("%s is an artifact and not an image, so no platform can be added to it: choose another tag", dest)
+		case edit.IsData(e):
+			return draft{}, refusal.New("%s is an artifact and not an image, so no platform can be added to it: choose another tag", dest)
 		case e.Schema1() || e.Target() == "":
-			return draft{}, store.Refuse("%s states no platform, so it cannot be kept in an index: assemble under another tag, then retag --force", dest)
+			return draft{}, refusal.New("%s states no platform, so it cannot be kept in an index: assemble under another tag, then retag --force", dest)
 		}
 	}
-	merged, err := index.Merge(old, sources...)
+	merged, err := edit.Merge(old, sources...)
 	if err != nil {
-		return draft{}, store.Refuse("%v", err)
+		return draft{}, refusal.New("%v", err)
 	}
 	d := draft{image: merged.Image}
 	for _, e := range merged.Replaced {
 		if e.Whole() {
-			d.forced = append(d.forced, fmt.Sprintf("%s already has a %s image, %s: pass --force to replace it", dest, e.Slot(), e.Digest))
+			d.forced = append(d.forced, fmt.Sprintf("%s already has a %s image, %s: pass --force to replace it", dest, edit.Slot(e), e.Digest))
 		}
 	}
 	// The config may be what is wrong, and the image then runs where it is listed.
 	for _, e := range merged.Relabelled {
-		if p := e.Target(); e.Whole() && platform.Valid(p) && !sameCPU(p, e.Actual()) && !serves(d.image, p) {
+		if p := e.Target(); e.Whole() && platform.Valid(p) && !platform.SameCPU(p, e.Actual()) && !serves(d.image, p) {
 			d.forced = append(d.forced, fmt.Sprintf("%s would lose %s, since the config of %s states %s: pass --force if the config is right", dest, p, e.Digest, e.Actual()))
 		}
 	}
@@ -196,13 +211,13 @@ func merge(dest imageref.Ref, old *index.Image, sources []*index.Image) (draft, 
 	}
 	for _, source := range sources {
 		for _, e := range source.Entries {
-			if e.Whole() && lists(d.image, e) {
+			if e.Whole() && d.image.Lists(e.Digest) {
 				d.also = append(d.also, e.From.WithDigest(e.Digest.String()))
 			}
-			if e.Data && !e.Whole() {
+			if edit.IsData(e) && !e.Whole() {
 				d.notes = append(d.notes, fmt.Sprintf("%s of %s is gone from the registry, so it is left out", name(e), e.From))
-			} else if e.Platform != nil && e.Mislabelled() {
-				d.notes = append(d.notes, fmt.Sprintf("%s lists %s as %s, and it is taken as %s, which its config states", e.From, e.Digest, e.Slot(), e.Labelled().Slot()))
+			} else if e.Platform != nil && edit.Wrong(e) {
+				d.notes = append(d.notes, fmt.Sprintf("%s lists %s as %s, and it is taken as %s, which its config states", e.From, e.Digest, edit.Slot(e), edit.Slot(edit.Labelled(e))))
 			}
 		}
 	}
@@ -214,7 +229,7 @@ func parseArguments(sources, tags []string) (refs, dests []imageref.Ref, err err
 		return nil, nil, fmt.Errorf("%w: a source and a destination are both needed", ErrInvalid)
 	}
 	for _, text := range sources {
-		ref, err := imageref.Parse(text)
+		ref, err := disk.ParseArgument(text)
 		if err != nil {
 			return nil, nil, fmt.Errorf("%w: the source %q: %w", ErrInvalid, text, err)
 		}
@@ -244,7 +259,7 @@ func parseArguments(sources, tags []string) (refs, dests []imageref.Ref, err err
 }
 
 func (p *Publisher) plan(ctx context.Context, dests []imageref.Ref, r recipe) (*Plan, error) {
-	changes, err := each(ctx, dests, func(ctx context.Context, dest imageref.Ref) (Change, error) { return p.change(ctx, dest, r) })
+	changes, err := each(ctx, dests, func(ctx context.Context, dest imageref.Ref) (Change, error) { return p.change(ctx, dest, r, asReader) })
 	if err != nil {
 		return nil, err
 	}

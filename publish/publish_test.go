@@ -374,7 +374,7 @@ func TestCopyWithinOneHostNeedsOneSlot(t *testing.T) {
 		switch {
 		case r.URL.Query().Has("mount"):
 			return testregistry.Status(http.StatusForbidden)
-		case r.Method != http.MethodGet || r.Ref != layer.Digest.String() || r.Header.Get("Range") != "":
+		case r.Method != http.MethodGet || r.Repo != ci.Path || r.Ref != layer.Digest.String() || r.Header.Get("Range") != "":
 			return nil
 		}
 		return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {

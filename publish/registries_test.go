@@ -2,9 +2,9 @@ package publish_test
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -36,15 +36,19 @@ func TestReferrersArePagedAndLooselyTyped(t *testing.T) {
 	}
 }
 
-func TestUploadToAnotherHostIsExplained(t *testing.T) {
+func TestUploadIsHandedToAnotherHost(t *testing.T) {
 	reg, other := open(t, false), open(t, false)
-	reg.SetFault(testregistry.Fail("^POST", 100, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Location", "http://"+other.Host+"/upload")
-		w.WriteHeader(http.StatusAccepted)
+	reg.SetFault(testregistry.Fail("^POST", 0, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		answer := httptest.NewRecorder()
+		reg.Serve(answer, req)
+		w.Header().Set("Location", strings.Replace(answer.Header().Get("Location"), reg.Host, other.Host, 1))
+		w.WriteHeader(answer.Code)
 	})))
-	_, err := retag(open(t, false).Repo("ci/app").Release("rc"), reg.Repo("acme/app").Ref("1.0")).run(t.Context(), publish.Options{})
-	if !errors.Is(err, publish.ErrRefused) || !strings.Contains(err.Error(), "another host, "+other.Host) || len(other.Requests()) > 0 {
-		t.Errorf("got %v, and the other host got %v", err, other.Requests())
+	other.SetFault(testregistry.Fail("^PUT", 0, http.HandlerFunc(reg.Serve)))
+	retag(open(t, false).Repo("ci/app").Release("rc"), reg.Repo("acme/app").Ref("1.0")).must(t)
+	holds(t, reg.Repo("acme/app"), amd64, arm64)
+	if other.Count("^PUT") == 0 {
+		t.Error("the other host got no upload")
 	}
 }
 

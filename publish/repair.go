@@ -2,6 +2,7 @@ package publish
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
@@ -10,15 +11,16 @@ import (
 
 	"github.com/archcheck/archcheck/inspect"
 	"github.com/archcheck/archcheck/internal/builds"
-	"github.com/archcheck/archcheck/internal/index"
+	"github.com/archcheck/archcheck/internal/oci"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/oci/platform"
-	"github.com/archcheck/archcheck/internal/store"
+	"github.com/archcheck/archcheck/publish/internal/edit"
+	"github.com/archcheck/archcheck/publish/internal/refusal"
 	"github.com/archcheck/archcheck/report"
 )
 
 // errNoBuild says that an absent tag cannot be made from what is published.
-var errNoBuild = store.Refuse("the builds of this release are not all published")
+var errNoBuild = refusal.New("the builds of this release are not all published")
 
 // repair works out what one tag should hold, from its findings.
 type repair struct {
@@ -39,10 +41,6 @@ type repair struct {
 	working []digest.Digest
 }
 
-func sameCPU(a, b report.Platform) bool {
-	return platform.OS(a) == platform.OS(b) && platform.Arch(a) == platform.Arch(b)
-}
-
 func (r *repair) has(checks ...report.Check) bool {
 	return slices.ContainsFunc(r.findings, func(f report.Finding) bool { return slices.Contains(checks, f.Check) })
 }
@@ -51,35 +49,30 @@ func (r *repair) has(checks ...report.Check) bool {
 func (r *repair) wanted() []report.Platform {
 	return slices.DeleteFunc(slices.Clone(r.image.Required), func(p report.Platform) bool {
 		return !slices.ContainsFunc(r.findings, func(f report.Finding) bool {
-			return f.Check != report.UnportableFormat && (f.Platform == "" || sameCPU(f.Platform, p))
+			return f.Check != report.UnportableFormat && f.Check != report.PlatformDuplicate && (f.Platform == "" || platform.SameCPU(f.Platform, p))
 		})
 	})
 }
 
 // serves reports whether a node of platform p would get a sound image from im.
-func serves(im *index.Image, p report.Platform) bool {
-	return slices.ContainsFunc(im.Entries, func(e index.Entry) bool {
-		return !e.Data && e.Whole() && (im.Lone() || !e.Mislabelled()) && platform.Serves(e.Target(), p)
+func serves(im *oci.Image, p report.Platform) bool {
+	return slices.ContainsFunc(im.Entries, func(e oci.Entry) bool {
+		return !edit.IsData(e) && e.Whole() && (im.Lone() || !edit.Wrong(e)) && platform.Serves(e.Target(), p)
 	})
 }
 
 // unfit returns the platform of the entry that nodes of platform p would pull
 // from old, if the report proves that it cannot start there, or else "".
-func (r *repair) unfit(old *index.Image, p report.Platform) (target report.Platform) {
-	if old == nil || old.Root.Digest.String() != r.image.Digest ||
-		!slices.ContainsFunc(r.findings, func(f report.Finding) bool { return unstartable(f) && f.Platform == p }) {
+func (r *repair) unfit(old *oci.Image, p report.Platform) report.Platform {
+	proved := slices.ContainsFunc(r.findings, func(f report.Finding) bool { return unstartable(f) && f.Platform == p })
+	if old == nil || old.Root.Digest.String() != r.image.Digest || !proved || old.Select(p) == nil {
 		return ""
 	}
-	for _, e := range old.Entries {
-		if !e.Data && platform.Serves(e.Target(), p) && (target == "" || platform.Serves(target, e.Target())) {
-			target = e.Target()
-		}
-	}
-	return target
+	return old.Select(p).Target()
 }
 
 // draft is the repair's recipe.
-func (r *repair) draft(ctx context.Context, dest imageref.Ref, old *index.Image) (draft, error) {
+func (r *repair) draft(ctx context.Context, dest imageref.Ref, old *oci.Image) (draft, error) {
 	r.changed, r.failed, r.doubts = true, map[report.Platform][]string{}, map[report.Platform]string{}
 	if old == nil {
 		return r.create(ctx, dest)
@@ -88,10 +81,12 @@ func (r *repair) draft(ctx context.Context, dest imageref.Ref, old *index.Image)
 	if err != nil {
 		return draft{}, err
 	}
+	base, dropped := r.settleDuplicates(dest, base)
+	notes = append(notes, dropped...)
 	var want []report.Platform
 	for _, p := range r.wanted() {
 		// A node takes the highest variant that it can run, even if that one is lost.
-		lost := slices.ContainsFunc(base.Entries, func(e index.Entry) bool { return !e.Whole() && e.Target() == p })
+		lost := slices.ContainsFunc(base.Entries, func(e oci.Entry) bool { return !e.Whole() && e.Target() == p })
 		if lost || !serves(base, p) || r.unfit(old, p) != "" {
 			want = append(want, p)
 		}
@@ -107,7 +102,7 @@ func (r *repair) draft(ctx context.Context, dest imageref.Ref, old *index.Image)
 	// The new index cannot list a lost child, required or not, so each is looked for.
 	var lost []report.Platform
 	for _, e := range base.Entries {
-		if p := e.Target(); e.Lost && !e.Data && p != "" && !slices.Contains(want, p) && !serves(base, p) {
+		if p := e.Target(); e.Lost() && !edit.IsData(e) && p != "" && !slices.Contains(want, p) && !serves(base, p) {
 			lost = append(lost, p)
 		}
 	}
@@ -126,8 +121,8 @@ func (r *repair) draft(ctx context.Context, dest imageref.Ref, old *index.Image)
 func (r *repair) create(ctx context.Context, dest imageref.Ref) (draft, error) {
 	required := r.image.Required
 	if twin, ok := builds.Alias(dest); ok {
-		im, err := r.store.Load(ctx, twin)
-		if err != nil && !store.Absent(err) {
+		im, err := r.load(ctx, twin)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return draft{}, err
 		}
 		if err == nil && im.Whole() {
@@ -149,7 +144,7 @@ func (r *repair) create(ctx context.Context, dest imageref.Ref) (draft, error) {
 
 // builds returns this release's image for each of want that has one, with its
 // attestations and nothing else of its source.
-func (r *repair) builds(ctx context.Context, dest imageref.Ref, old *index.Image, want []report.Platform) ([]*index.Image, error) {
+func (r *repair) builds(ctx context.Context, dest imageref.Ref, old *oci.Image, want []report.Platform) ([]*oci.Image, error) {
 	image := &inspect.Image{Name: dest.String(), Visibility: r.image.Visibility, Err: fs.ErrNotExist}
 	if old != nil {
 		image.Digest, image.Err = old.Root.Digest.String(), nil
@@ -163,17 +158,18 @@ func (r *repair) builds(ctx context.Context, dest imageref.Ref, old *index.Image
 			need.Unstartable = append(need.Unstartable, p)
 		}
 	}
-	var found []*index.Image
+	var found []*oci.Image
 	need.Vet = func(c builds.Candidate, p report.Platform) (string, error) {
 		tag, err := imageref.Parse(c.Image.Name)
 		if err != nil {
 			return "", err
 		}
-		im, err := r.store.Load(ctx, tag.WithDigest(c.Image.Digest))
+		im, err := r.load(ctx, tag.WithDigest(c.Image.Digest))
 		if err != nil {
 			return "", err
 		}
-		im.Annotations = nil // they describe another tag
+		im.Root = new(*im.Root)
+		im.Root.Annotations = nil // they describe another tag
 		from := tag
 		if len(c.Image.Platforms()) > 1 {
 			from.Digest = c.Entry.Digest // the tag alone would mean its other platforms too
@@ -181,10 +177,10 @@ func (r *repair) builds(ctx context.Context, dest imageref.Ref, old *index.Image
 		for i := range im.Entries {
 			im.Entries[i].From = from
 		}
-		im.Entries = slices.DeleteFunc(im.Entries, func(e index.Entry) bool {
+		im.Entries = slices.DeleteFunc(im.Entries, func(e oci.Entry) bool {
 			return e.Subject.String() != c.Entry.Digest && (e.Digest.String() != c.Entry.Digest || e.Target() != c.Entry.Target())
 		})
-		if !slices.ContainsFunc(im.Entries, func(e index.Entry) bool { return !e.Data && e.Whole() }) {
+		if !slices.ContainsFunc(im.Entries, func(e oci.Entry) bool { return !edit.IsData(e) && e.Whole() }) {
 			return "has lost a layer", nil
 		}
 		why, err := r.vet(ctx, tag.WithDigest(c.Image.Digest), []report.Platform{p}, inImage)
@@ -205,95 +201,24 @@ func (r *repair) builds(ctx context.Context, dest imageref.Ref, old *index.Image
 	return found, nil
 }
 
-// relabel corrects the entries whose configs are right. It returns old itself if
-// there are none.
-func (r *repair) relabel(ctx context.Context, old *index.Image) (im *index.Image, notes []string, err error) {
-	if old.Lone() {
-		return old, nil, nil
-	}
-	var suspects []int
-	for i, e := range old.Entries {
-		hidden := slices.ContainsFunc(r.wanted(), func(p report.Platform) bool { return platform.Serves(e.Actual(), p) && !serves(old, p) })
-		if !e.Mislabelled() || !e.Whole() || !platform.Valid(e.Actual()) || !hidden && !r.blames(e.Listed(old)) {
-			continue
-		}
-		if listed := e.Listed(old); platform.Hides(listed, e.Actual()) {
-			r.doubts[listed] = fmt.Sprintf("listed as %s, which its config states, the image would be pulled by few runtimes", e.Actual())
-			continue
-		}
-		// A config can be the one that is wrong, and the image then works as it is.
-		if e.Platform != nil && !sameCPU(e.Target(), e.Actual()) {
-			if wrong, err := r.belied(ctx, e); err != nil {
-				return nil, nil, err
-			} else if wrong {
-				r.working = append(r.working, e.Digest)
-				r.doubts[e.Target()] = fmt.Sprintf("the config is wrong: its program is not built for %s", e.Actual())
-				continue
-			}
-		}
-		suspects = append(suspects, i)
-	}
-	entries := slices.Clone(old.Entries)
-	for _, i := range suspects {
-		entries[i] = entries[i].Labelled()
-	}
-	// An entry whose true platform is taken stays as it is, which takes the
-	// platform that it claims in turn.
-	for again := true; again; {
-		again = false
-		suspects = slices.DeleteFunc(suspects, func(i int) bool {
-			if !slices.ContainsFunc(entries, func(e index.Entry) bool {
-				return !e.Data && !e.Lost && e.Slot() == entries[i].Slot() && e.Digest != entries[i].Digest
-			}) && !r.onlyCopy(old, i) {
-				return false
-			}
-			r.doubts[old.Entries[i].Listed(old)] = fmt.Sprintf("%s is for %s, which the index has already", entries[i].Digest, entries[i].Slot())
-			entries[i], again = old.Entries[i], true
-			return true
-		})
-	}
-	if len(suspects) == 0 {
-		return old, nil, nil
-	}
-	for _, i := range suspects {
-		notes = append(notes, fmt.Sprintf("%s is now listed as %s, which its config states", imageref.ShortDigest(string(entries[i].Digest)), entries[i].Slot()))
-	}
-	return old.Edit(entries), notes, nil
-}
-
-// onlyCopy reports whether entry i claims a required platform for an image that
-// the index also lists rightly. Correcting it would gain nothing.
-func (r *repair) onlyCopy(old *index.Image, i int) bool {
-	wrong := old.Entries[i]
-	return slices.ContainsFunc(r.image.Required, func(p report.Platform) bool { return platform.Serves(wrong.Listed(old), p) }) &&
-		slices.ContainsFunc(old.Entries, func(e index.Entry) bool { return e.Digest == wrong.Digest && !e.Mislabelled() })
-}
-
-// blames reports whether a finding faults the label of entries listed as p.
-func (r *repair) blames(p report.Platform) bool {
-	return slices.ContainsFunc(r.findings, func(f report.Finding) bool {
-		return f.Platform == p && (f.Check == report.PlatformMismatch || f.Check == report.PlatformInvalid)
-	})
-}
-
 // makeWay removes the faulted entries that one of builds stands in for. They are
 // not that platform's working image, so this needs no force.
-func (r *repair) makeWay(base *index.Image, builds []*index.Image) *index.Image {
-	entries := slices.DeleteFunc(slices.Clone(base.Entries), func(e index.Entry) bool {
-		listed := e.Listed(base)
-		if base.Lone() || !r.blames(listed) || slices.Contains(r.working, e.Digest) || !e.Mislabelled() && !platform.Impossible(listed) {
+func (r *repair) makeWay(base *oci.Image, builds []*oci.Image) *oci.Image {
+	entries := slices.DeleteFunc(slices.Clone(base.Entries), func(e oci.Entry) bool {
+		listed := base.Listed(e)
+		if base.Lone() || !r.blames(listed, report.PlatformMismatch, report.PlatformInvalid) || slices.Contains(r.working, e.Digest) || !edit.Wrong(e) && !platform.Impossible(listed) {
 			return false
 		}
-		return slices.ContainsFunc(builds, func(build *index.Image) bool {
-			return slices.ContainsFunc(build.Entries, func(b index.Entry) bool {
-				return !b.Data && (platform.Serves(b.Target(), listed) || platform.Impossible(listed) && sameCPU(b.Target(), listed))
+		return slices.ContainsFunc(builds, func(build *oci.Image) bool {
+			return slices.ContainsFunc(build.Entries, func(b oci.Entry) bool {
+				return !edit.IsData(b) && (platform.Serves(b.Target(), listed) || platform.Impossible(listed) && platform.SameCPU(b.Target(), listed))
 			})
 		})
 	})
 	if len(entries) == len(base.Entries) {
 		return base
 	}
-	return base.Edit(entries)
+	return edit.WithEntries(base, entries)
 }
 
 // mends reports whether f no longer holds once w is done.
@@ -302,16 +227,18 @@ func (r *repair) mends(f report.Finding, w *work) bool {
 	case report.NotFound:
 		return true
 	case report.UnportableFormat:
-		return f.Platform == "" && len(w.image.Inner) == 0 && !slices.ContainsFunc(w.image.Entries, index.Entry.Schema1)
+		return f.Platform == "" && len(w.image.Inner) == 0 && !slices.ContainsFunc(w.image.Entries, oci.Entry.Schema1)
 	case report.PlatformMissing:
 		return serves(w.image, f.Platform)
+	case report.PlatformDuplicate:
+		return !slices.ContainsFunc(w.image.Entries, func(e oci.Entry) bool { return e.Listed() == f.Platform && len(edit.Rivals(w.image.Entries, e)) > 1 })
 	case report.BinaryMismatch, report.CannotStart:
 		_, failed := r.failed[f.Platform]
 		return !failed && r.unfit(w.old, f.Platform) != ""
 	}
-	faulty := slices.ContainsFunc(w.image.Entries, func(e index.Entry) bool {
-		listed := e.Listed(w.image)
-		return !e.Data && listed == f.Platform && (!e.Whole() || listed == "" || platform.Impossible(listed) || !w.image.Lone() && e.Mislabelled())
+	faulty := slices.ContainsFunc(w.image.Entries, func(e oci.Entry) bool {
+		listed := w.image.Listed(e)
+		return !edit.IsData(e) && listed == f.Platform && (!e.Whole() || listed == "" || platform.Impossible(listed) || !w.image.Lone() && r.mislabelled(e))
 	})
-	return !faulty && !slices.ContainsFunc(r.wanted(), func(p report.Platform) bool { return sameCPU(p, f.Platform) && !serves(w.image, p) })
+	return !faulty && !slices.ContainsFunc(r.wanted(), func(p report.Platform) bool { return platform.SameCPU(p, f.Platform) && !serves(w.image, p) })
 }

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/archcheck/archcheck/discover"
-	"github.com/archcheck/archcheck/internal/index"
+	"github.com/archcheck/archcheck/internal/oci"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
@@ -42,9 +42,9 @@ func inImage(f report.Finding) bool {
 	return f.Check == report.UnportableFormat && f.Platform != "" || f.Check == report.BlobMissing || unstartable(f)
 }
 
-// belied reports whether the program in e's image is built for another CPU than
+// binaryContradictsConfig reports whether the program in e's image is built for another CPU than
 // its config states.
-func (r *repair) belied(ctx context.Context, e index.Entry) (bool, error) {
+func (r *repair) binaryContradictsConfig(ctx context.Context, e oci.Entry) (bool, error) {
 	findings, err := r.examine(ctx, e.From.WithDigest(e.Digest.String()), verify.Options{Platforms: []report.Platform{e.Actual()}, Deep: true})
 	return slices.ContainsFunc(findings, func(f report.Finding) bool { return f.Check == report.BinaryMismatch }), err
 }

@@ -112,3 +112,30 @@ func Skew(a, b map[string]string) string {
 	}
 	return ""
 }
+
+// RightDuplicate returns which of the images that claim one platform is of the
+// release, or -1 if their labels cannot tell. It goes by the tag and then by the
+// labels of the index's other images. Each of the rest must show that it is not.
+func RightDuplicate(tag string, duplicates, others []map[string]string) int {
+	ofTag := map[string]string{}
+	for _, key := range versionLabels {
+		ofTag[key] = tag
+	}
+	for _, release := range [][]map[string]string{{ofTag}, others} {
+		var fitting []int
+		for i, labels := range duplicates {
+			if !slices.ContainsFunc(release, func(known map[string]string) bool { return Skew(labels, known) != "" }) {
+				fitting = append(fitting, i)
+			}
+		}
+		if len(fitting) == 1 && slices.ContainsFunc(release, func(known map[string]string) bool { return shareLabel(duplicates[fitting[0]], known) }) {
+			return fitting[0]
+		}
+	}
+	return -1
+}
+
+// shareLabel reports whether two images share a label that says what they were built from.
+func shareLabel(a, b map[string]string) bool {
+	return slices.ContainsFunc(slices.Concat(revisionLabels, versionLabels), func(key string) bool { return a[key] != "" && b[key] != "" })
+}

@@ -23,13 +23,20 @@ type Label struct {
 func (l Label) slot(corrected bool) string {
 	p, version := l.Target(), l.OSVersion()
 	if corrected {
-		p = l.Actual
+		keepsVariant := l.ActualVariant == "" && platform.SameCPU(l.Listed, l.Actual) && !platform.Impossible(l.Listed)
+		if !keepsVariant {
+			p = l.Actual
+		}
 		if l.ActualOSVersion != "" || platform.OS(l.Actual) != platform.OS(l.Listed) {
 			version = l.ActualOSVersion
 		}
 	}
 	return strings.TrimSpace(string(p) + " " + version)
 }
+
+// Differs reports whether the config states another platform, variant or os.version
+// than the index does, or one that the index leaves out.
+func (l Label) Differs() bool { return l.Actual != "" && l.slot(true) != l.slot(false) }
 
 // Relabel says which of suspects, which are positions in an index's entries, can
 // be listed under the platform of their config. doubts says, by the platform that
@@ -90,7 +97,7 @@ func CanRelabel(im *inspect.Image, e *inspect.Entry, required []report.Platform)
 		if c := other.Config; c != nil {
 			label.Actual, label.ActualOSVersion, label.ActualVariant = c.Platform, c.OSVersion, c.Variant
 		}
-		if label.Mislabelled() || label.Unlabelled() || platform.Impossible(label.Listed) {
+		if label.Mislabelled() || label.Unlabelled() || (label.Differs() && other.Platform == e.Platform) || platform.Impossible(label.Listed) {
 			suspects = append(suspects, i)
 		}
 		entries[i] = label

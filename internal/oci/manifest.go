@@ -153,3 +153,9 @@ func (f Fields) With(key string, value any) Fields {
 	out[key], _ = json.Marshal(value)
 	return out
 }
+
+// IsZstdCopy reports whether an index entry with these annotations is Podman's
+// second, differently compressed copy of an image.
+func IsZstdCopy(annotations map[string]string) bool {
+	return annotations["io.github.containers.compression.zstd"] == "true"
+}
