@@ -41,11 +41,11 @@ func groupFindings(findings []report.Finding) []*group {
 // addMessage joins "no linux/amd64 image" and "no linux/arm64 image" into one
 // sentence with "or". Other messages that differ are kept apart.
 func (g *group) addMessage(f report.Finding) {
-	if f.PlatformAt == 0 {
+	after, found := strings.CutPrefix(f.Message[min(f.PlatformAt, len(f.Message)):], string(f.Platform))
+	if f.PlatformAt == 0 || !found {
 		g.messages = addNew(g.messages, f.Message)
 		return
 	}
-	after := f.Message[f.PlatformAt+len(f.Platform):]
 	frame := [2]string{f.Message[:f.PlatformAt], after}
 	if i, ok := g.frames[frame]; !ok {
 		g.frames[frame], g.messages = len(g.messages), append(g.messages, f.Message)

@@ -30,7 +30,7 @@ type row struct {
 	image  string
 	status cell
 	cells  []cell
-	// checks names its findings, the worst first.
+	// checks names the findings that give it its status.
 	checks []report.Check
 }
 
@@ -58,7 +58,9 @@ func matrix(r *report.Report, failOn report.Severity) (columns []report.Platform
 			if status.level > line.status.level {
 				line.status = status
 			}
-			line.checks = addNew(line.checks, f.Check)
+			if status.level == line.status.level {
+				line.checks = addNew(line.checks, f.Check)
+			}
 		}
 		for _, column := range columns {
 			line.cells = append(line.cells, cellOf(image, column, findings[image.Image], failOn))

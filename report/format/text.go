@@ -206,15 +206,19 @@ func (t textWriter) recap(kinds [][]*group) {
 	t.Gap()
 	room := screenLines - 4 // for the verdict, the gap before it and the prompt
 	for i, kind := range kinds {
-		lines := min(len(kind), max(1, room/(len(kinds)-i)))
+		var names []string
+		for _, g := range kind {
+			names = addNew(names, cmp.Or(subject(g.Finding), noName))
+		}
+		lines := min(len(names), max(1, room/(len(kinds)-i)))
 		room -= lines
 		label := t.paint(statusOf(kind[0].Finding, t.failOn).level, labels[i]) + terminal.Padding(labels[i], indent)
-		for n, g := range kind[:lines] {
+		for n, name := range names[:lines] {
 			more := ""
-			if n == lines-1 && lines < len(kind) {
-				more = fmt.Sprintf(" and %d more", len(kind)-lines)
+			if n == lines-1 && lines < len(names) {
+				more = fmt.Sprintf(" and %d more", len(names)-lines)
 			}
-			t.Line(label + t.shorten(subject(g.Finding), indent+len(more)) + more)
+			t.Line(label + t.shorten(name, indent+len(more)) + more)
 			label = terminal.Padding("", indent)
 		}
 	}
