@@ -40,12 +40,9 @@ func Example() {
 
 	publisher, err := publish.New(client, publish.Options{})
 	check(err)
-	plan, _, err := g.Fix(ctx, publisher, publish.FixOptions{})
+	outcome, err := g.Fix(ctx, publisher, gate.FixOptions{Apply: true})
 	check(err)
-	check(publisher.Apply(ctx, plan))
-	r, err = g.Verify(ctx)
-	check(err)
-	fmt.Println(r.Result)
+	fmt.Println(outcome.Result)
 	// Output:
 	// fail platform-missing linux/amd64
 	// pass

@@ -186,7 +186,11 @@ func TestDocsNameEveryFieldAndVariable(t *testing.T) {
 	var fields func(reflect.Type)
 	fields = func(typ reflect.Type) {
 		for field := range typ.Fields() {
-			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "-" && !strings.Contains(all[checkout+"/docs/output.md"], "`"+name+"`") {
+			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			if name == "-" {
+				continue
+			}
+			if !strings.Contains(all[checkout+"/docs/output.md"], "`"+name+"`") {
 				t.Errorf("docs/output.md does not name the JSON field %s", name)
 			}
 			if field.Type.Kind() == reflect.Slice && field.Type.Elem().Kind() == reflect.Struct {

@@ -5,52 +5,58 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/archcheck/archcheck/gate"
 	"github.com/archcheck/archcheck/internal/builds"
 	"github.com/archcheck/archcheck/internal/glob"
 	"github.com/archcheck/archcheck/internal/phrase"
 	"github.com/archcheck/archcheck/internal/print"
 	"github.com/archcheck/archcheck/internal/print/terminal"
-	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/publish"
 	"github.com/archcheck/archcheck/report"
 	"github.com/archcheck/archcheck/report/format"
 )
 
 type fixFlags struct {
-	apply       bool
-	repos, from []string
-	write       writeFlags
-	gate        gateFlags
-	out         outputFlags
+	opts  gate.FixOptions
+	write writeFlags
+	gate  gateFlags
+	out   outputFlags
 }
 
 func newFix() *cobra.Command {
 	var f fixFlags
 	cmd := &cobra.Command{
 		Use:   "fix TARGET...",
-		Short: "Plan the registry repairs for verify's findings, and make them",
+		Short: "Plan the repairs and source edits for verify's findings, and make them",
 		Long: `Verify the targets, and plan what a registry write can mend: assemble a tag from
 its per-architecture builds, add a missing v or non-v alias, flatten a nested
 index, replace a lost child, or correct an entry whose config is right. With
 --deep and --force, an image that cannot start is replaced by a build that can.
 Only images of the same release are combined.
 
-Without --apply nothing is written, and the exit code is verify's. With it, fix
-writes to the images named on the command line or matched by --repo, and
-verifies again.`,
+It also shows, as a diff, what an edit of the source can mend: a tag's v or its
+quotes, a pinned digest, a short name, a CSV's architecture labels.
+
+With --apply, fix writes to the images named on the command line or matched by
+--repo. With --write, it edits the files. With neither, nothing is written. The
+exit code is that of verify, run afterwards.`,
 		Example: `  archcheck fix chart/
+  archcheck fix --write --bump chart/
   archcheck fix --apply --repo 'ghcr.io/acme/*' chart/
   archcheck fix --apply --from '{repo}-ci:{tag}_{arch}' ghcr.io/acme/app:1.4.0`,
 		Args: atLeastOne(aTarget),
 		RunE: f.run,
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(&f.apply, "apply", false, "make the repairs, and verify again")
-	flags.StringArrayVar(&f.repos, "repo", nil, "allow writes to images that match `GLOB`, besides those named as targets (repeatable)")
-	flags.StringArrayVar(&f.from, "from", nil, "also look for builds at `TEMPLATE`, made of {repo}, {tag}, {os}, {arch} and {variant} (repeatable)")
+	flags.BoolVar(&f.opts.Apply, "apply", false, "make the repairs in the registry, and verify again")
+	flags.BoolVar(&f.opts.Write, "write", false, "make the edits of the source that keep the same release, and verify again")
+	flags.BoolVar(&f.opts.Bump, "bump", false, "also edit the source to use the nearest release that has every platform")
+	flags.StringArrayVar(&f.opts.Repos, "repo", nil, "allow writes to images that match `GLOB`, besides those named as targets (repeatable)")
+	flags.StringArrayVar(&f.opts.From, "from", nil, "also look for builds at `TEMPLATE`, made of {repo}, {tag}, {os}, {arch} and {variant} (repeatable)")
 	f.write.register(cmd, forceIndex)
 	f.gate.register(cmd)
 	_ = flags.MarkHidden("rewrite") // it is there to be refused
@@ -59,12 +65,12 @@ verifies again.`,
 }
 
 func (f *fixFlags) check(cmd *cobra.Command) error {
-	for _, pattern := range f.repos {
+	for _, pattern := range f.opts.Repos {
 		if err := glob.Check(pattern); err != nil {
 			return fmt.Errorf("--repo: %w", err)
 		}
 	}
-	for _, template := range f.from {
+	for _, template := range f.opts.From {
 		if err := builds.CheckTemplate(template); err != nil {
 			return fmt.Errorf("--from: %w", err)
 		}
@@ -77,8 +83,10 @@ func (f *fixFlags) run(cmd *cobra.Command, targets []string) error {
 		return err
 	}
 	timeout := defaultTimeout
-	f.apply = f.apply && !f.write.dryRun
-	if f.apply {
+	if f.write.dryRun {
+		f.opts.Apply, f.opts.Write = false, false
+	}
+	if f.opts.Apply {
 		timeout = 0
 	}
 	s, err := f.gate.start(cmd, targets, timeout)
@@ -94,77 +102,58 @@ func (f *fixFlags) run(cmd *cobra.Command, targets []string) error {
 	if err != nil {
 		return err
 	}
-	plan, r, err := g.Fix(s.ctx, publisher, publish.FixOptions{Repos: f.repos, From: f.from})
-	if err != nil {
+	unmute := muteLibraries() // the targets are read again to try the edits
+	outcome, err := g.Fix(s.ctx, publisher, f.opts)
+	unmute()
+	if outcome == nil {
 		return err
 	}
-	var applyErr error
-	if f.apply {
-		applyErr = publisher.Apply(s.ctx, plan)
-		if countChanges(plan, publish.Done)+countChanges(plan, publish.Failed) > 0 {
-			// The plan is printed whatever happens here: it holds the undo commands.
-			if again, err := g.Verify(s.ctx); err != nil {
-				applyErr = errors.Join(applyErr, err)
-			} else {
-				r = again
-			}
-		}
-	}
 	s.progress.Clear()
-	withdraw(r, plan.Unrepaired)
-	if err := f.print(cmd, plan, r, s.opts.Verify.FailOn); err != nil {
+	if err := f.print(cmd, outcome, s.opts.Verify.FailOn); err != nil {
 		return err
 	}
 	switch {
-	case applyErr == nil:
-		return exitForReport(r)
-	case r.Result == report.Fail:
-		return &exitError{exitFailed, applyErr}
+	case err == nil:
+		return exitForReport(outcome.Report)
+	case outcome.Result == report.Fail:
+		return &exitError{exitFailed, err}
 	}
-	return writeError(applyErr)
+	return writeError(err)
 }
 
-// withdraw takes the advice to run fix out of the findings that fix has just declined.
-func withdraw(r *report.Report, declined []publish.Unrepaired) {
-	for _, u := range declined {
-		for i, f := range r.Findings {
-			if f.Check != u.Check || f.Image != u.Image || f.Platform != u.Platform || u.Needs == publish.NeedsRetry {
-				continue
-			}
-			steps := slices.Clone(remedy.Of(f))
-			for j, step := range steps {
-				if remedy.Runs(step, "archcheck", "fix") {
-					steps[j] = report.Step{Text: "No repair was found in the registry: " + u.Why + "."}
-				}
-			}
-			remedy.Set(&r.Findings[i], steps)
-		}
+// footer says what is left to ask for.
+func (f *fixFlags) footer(o *gate.Outcome) string {
+	changes, edits := map[publish.Status]int{}, map[report.EditStatus]int{}
+	for _, c := range o.Changes {
+		changes[c.Status]++
 	}
-}
-
-func countChanges(plan *publish.Plan, status publish.Status) (n int) {
-	for _, c := range plan.Changes {
-		if c.Status == status {
-			n++
-		}
+	for _, e := range o.Edits {
+		edits[e.Status]++
 	}
-	return n
+	var sentences []string
+	switch {
+	case len(o.Changes)+len(o.Unrepaired)+len(o.Edits) == 0:
+		return "Nothing to repair."
+	case changes[publish.Planned] > 0:
+		sentences = append(sentences, fmt.Sprintf("Pass --apply to repair %s.", phrase.Count(changes[publish.Planned], "tag")))
+	case !f.opts.Apply && changes[publish.Withheld] > 0 && len(f.opts.Repos) == 0:
+		sentences = append(sentences, "To repair, pass --apply and --repo.")
+	}
+	if n := edits[report.EditPlanned]; n > 0 {
+		sentences = append(sentences, fmt.Sprintf("Pass --write to make %s.", phrase.Count(n, "edit")))
+	}
+	if len(sentences) > 0 && !f.opts.Apply && edits[report.EditDone] == 0 {
+		sentences = slices.Insert(sentences, 0, "Nothing was written.")
+	}
+	return strings.Join(sentences, " ")
 }
 
 // print writes the plan and the report: the one that led to the plan or, after
-// --apply, the one that followed it.
-func (f *fixFlags) print(cmd *cobra.Command, plan *publish.Plan, r *report.Report, failOn report.Severity) error {
-	footer := ""
-	switch planned := countChanges(plan, publish.Planned); {
-	case !f.apply && planned > 0:
-		footer = fmt.Sprintf("Nothing was written. Pass --apply to repair %s.", phrase.Count(planned, "tag"))
-	case !f.apply && countChanges(plan, publish.Withheld) > 0:
-		footer = "Nothing was written. To repair, pass --apply and --repo."
-	case len(plan.Changes)+len(plan.Unrepaired) == 0:
-		footer = "Nothing to repair."
-	}
+// --apply or --write, the one that followed it.
+func (f *fixFlags) print(cmd *cobra.Command, o *gate.Outcome, failOn report.Severity) error {
 	writePlan := func(w io.Writer, style terminal.Style) error {
-		return print.Plan(w, plan, print.PlanOptions{Style: style, Reasons: !f.apply, Footer: footer})
+		plan := &publish.Plan{Changes: o.Changes, Unrepaired: o.Unrepaired}
+		return print.Plan(w, plan, print.PlanOptions{Style: style, Reasons: !f.opts.Apply, Edits: o.Edits, Footer: f.footer(o)})
 	}
 	var err error
 	// No other format has a place for the plan, or for the undo commands in it.
@@ -174,17 +163,13 @@ func (f *fixFlags) print(cmd *cobra.Command, plan *publish.Plan, r *report.Repor
 		err = writePlan(cmd.ErrOrStderr(), terminal.Detect(cmd.ErrOrStderr()))
 	}
 	return errors.Join(err, f.out.render(cmd, func(w io.Writer, as format.Format, style terminal.Style) error {
-		writeReport := func(w io.Writer, style terminal.Style) error { return writeReport(w, as, style, r, failOn) }
+		writeReport := func(w io.Writer, style terminal.Style) error { return writeReport(w, as, style, o.Report, failOn) }
 		switch as {
 		case format.JSON:
-			return terminal.WriteJSON(w, struct {
-				*report.Report
-				Changes    []publish.Change     `json:"changes"`
-				Unrepaired []publish.Unrepaired `json:"unrepaired"`
-			}{r, plan.Changes, plan.Unrepaired})
+			return terminal.WriteJSON(w, o)
 		case format.Text:
 			first, second := writeReport, writePlan
-			if f.apply {
+			if f.opts.Apply || f.opts.Write {
 				first, second = second, first
 			}
 			err := first(w, style)

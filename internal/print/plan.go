@@ -11,6 +11,7 @@ import (
 	"github.com/archcheck/archcheck/internal/phrase"
 	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/publish"
+	"github.com/archcheck/archcheck/report"
 )
 
 // PlanOptions say how a plan is printed.
@@ -19,6 +20,8 @@ type PlanOptions struct {
 	// Reasons also prints why changes were refused or failed, for a caller that
 	// does not report those as errors.
 	Reasons bool
+	// Edits are the changes of the source that go with the plan.
+	Edits []report.Edit
 	// Footer is the last line.
 	Footer string
 }
@@ -30,6 +33,7 @@ func Plan(w io.Writer, plan *publish.Plan, options PlanOptions) error {
 		p.Gap()
 		p.change(c)
 	}
+	p.edits(options.Edits)
 	if len(plan.Unrepaired) > 0 {
 		p.Gap()
 		p.unrepaired(plan.Unrepaired)

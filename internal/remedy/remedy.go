@@ -93,16 +93,6 @@ func (s Steps) String() string {
 // Set gives a finding its remedy, as steps and as text.
 func Set(f *report.Finding, steps Steps) { f.Steps, f.Remedy = steps, steps.String() }
 
-// Of returns a finding's steps. For one that has only the text, as when it was
-// read from JSON, it goes by the form that [report.Finding.Remedy] promises.
-func Of(f report.Finding) Steps {
-	steps := Steps(f.Steps)
-	if steps.String() == f.Remedy {
-		return steps
-	}
-	return Parse(f.Remedy)
-}
-
 // Parse reads text in the form of [report.Finding.Remedy]. Commands become snippets.
 func Parse(text string) Steps {
 	var steps Steps

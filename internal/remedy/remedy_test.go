@@ -6,8 +6,6 @@ import (
 	"testing"
 
 	"github.com/mattn/go-shellwords"
-
-	"github.com/archcheck/archcheck/report"
 )
 
 func TestString(t *testing.T) {
@@ -20,7 +18,7 @@ func TestString(t *testing.T) {
 	if got := base.String(); got != "Add it:" {
 		t.Errorf("adding to a remedy changed it to %q", got)
 	}
-	if got := Of(report.Finding{Remedy: want}).String(); got != want {
+	if got := Parse(want).String(); got != want {
 		t.Errorf("read from its text, it is\n%s", got)
 	}
 }

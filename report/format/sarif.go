@@ -26,7 +26,9 @@ type (
 			Driver sarifDriver `json:"driver"`
 		} `json:"tool"`
 		Invocations []sarifInvocation `json:"invocations"`
-		Results     []sarifResult     `json:"results"`
+		// ColumnKind is that of the fixes, which alone have columns.
+		ColumnKind string        `json:"columnKind,omitempty"`
+		Results    []sarifResult `json:"results"`
 	}
 	sarifDriver struct {
 		Name    string      `json:"name"`
@@ -61,6 +63,7 @@ type (
 		Message      sarifText         `json:"message"`
 		Locations    []sarifLocation   `json:"locations"`
 		Related      []sarifLocation   `json:"relatedLocations,omitempty"`
+		Fixes        []sarifFix        `json:"fixes,omitempty"`
 		Fingerprints map[string]string `json:"partialFingerprints"`
 		Properties   struct {
 			Image    string          `json:"image,omitempty"`
@@ -117,6 +120,9 @@ func sarifOf(r *report.Report, opts Options) sarifLog {
 		repeats[id]++
 		result.Fingerprints = map[string]string{"archcheckFinding/v1": fmt.Sprintf("%s:%d", id, repeats[id])}
 		run.Results = append(run.Results, result)
+		if result.Fixes != nil {
+			run.ColumnKind = "utf16CodeUnits"
+		}
 	}
 	const schema = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 	return sarifLog{Schema: schema, Version: "2.1.0", Runs: []sarifRun{run}}
@@ -138,6 +144,7 @@ func sarifRuleOf(info report.CheckInfo) sarifRule {
 func sarifResultOf(f report.Finding) sarifResult {
 	result := sarifResult{RuleID: string(f.Check), Level: string(f.Severity), Message: sarifMessage(plainFinding(f))}
 	result.Properties.Image, result.Properties.Platform = f.Image, f.Platform
+	result.Fixes = sarifFixesOf(f)
 	// Code scanning refuses a whole upload if one result has no location, so an
 	// image that is written in no file stands for itself.
 	first := primary(f)

@@ -118,7 +118,7 @@ func (s *subject) apply(function func(*definition) imageCheck) []finding {
 	var findings []finding
 	for _, d := range definitions {
 		if check := function(d); check != nil {
-			findings = append(findings, s.withDiskRemedies(check(s))...)
+			findings = append(findings, s.fitRemedies(check)...)
 		}
 	}
 	return s.run.settle(findings)

@@ -176,3 +176,15 @@ func (s *subject) compression() []string {
 	slices.Sort(ways)
 	return slices.Compact(ways)
 }
+
+// rivals returns the different images of im that claim e's platform and
+// os.version. Podman's zstd copy of an image is no rival to it.
+func rivals(im *inspect.Image, e inspect.Entry) (list []inspect.Entry) {
+	for _, other := range im.Entries {
+		competes := other.Platform == e.Platform && other.OSVersion == e.OSVersion && other.Annotations[zstdAnnotation] == e.Annotations[zstdAnnotation]
+		if competes && !other.Data && !slices.ContainsFunc(list, func(known inspect.Entry) bool { return known.Digest == other.Digest }) {
+			list = append(list, other)
+		}
+	}
+	return list
+}

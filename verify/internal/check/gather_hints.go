@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/archcheck/archcheck/inspect"
 	"github.com/archcheck/archcheck/internal/builds"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/report"
 )
@@ -27,6 +29,10 @@ type hints struct {
 	release *inspect.Image
 	// parent is the index that lists a pinned manifest.
 	parent *inspect.Image
+	// successor is the sound index that a repair made of a pinned one.
+	successor *inspect.Image
+	// holder is a tag that points to the pinned digest.
+	holder string
 	// alias is the existing tag that differs from an absent one by a v.
 	alias        string
 	aliasWhole   bool
@@ -52,38 +58,62 @@ func (r *Run) advise(ctx context.Context, s *subject) {
 	if counts(report.PlatformMissing) {
 		lacking = s.lacking()
 	}
-	if s.ref.Digest != "" {
-		moved := s.image.TagDigest != "" && s.image.TagDigest != s.ref.Digest
-		if !s.image.Index && (moved || len(lacking) > 0) {
-			s.hints.parent = r.siblings.Tagged(ctx, s.ref, len(lacking) > 0, func(im *inspect.Image) bool {
-				return im.Index && slices.ContainsFunc(im.Entries, func(e inspect.Entry) bool { return e.Digest == s.ref.Digest })
-			})
+	needed := slices.Clone(lacking)
+	for _, e := range s.entries() {
+		lost := gone(e) && counts(report.ManifestMissing)
+		mislabelled := e.Mislabelled() && counts(report.PlatformMismatch)
+		if e.Platform != "" && (lost || mislabelled) {
+			needed = append(needed, e.Platform)
 		}
-		if len(lacking) > 0 && s.hints.parent == nil && s.ref.Tag != "" {
-			s.hints.release = r.siblings.Whole(ctx, s.ref.WithTag(s.ref.Tag), s.required)
-		}
-	} else {
-		needed := slices.Clone(lacking)
-		for _, e := range s.entries() {
-			lost := gone(e) && counts(report.ManifestMissing)
-			mislabelled := e.Mislabelled() && counts(report.PlatformMismatch)
-			if e.Platform != "" && (lost || mislabelled) {
-				needed = append(needed, e.Platform)
-			}
-		}
-		if counts(report.BlobMissing) {
-			needed = append(needed, s.damaged()...)
-		}
-		needed = append(needed, s.unstartable()...)
-		for _, p := range s.required {
-			if counts(report.PlatformInvalid) && s.image.Select(p) == nil && !slices.Contains(s.lacking(), p) {
-				needed = append(needed, p)
-			}
-		}
-		r.findBuilds(ctx, s, platform.Set(needed))
 	}
-	if len(lacking) > 0 && s.hints.parent == nil && s.hints.release == nil {
-		s.hints.release = r.siblings.Release(ctx, s.ref, s.required)
+	if counts(report.BlobMissing) {
+		needed = append(needed, s.damaged()...)
+	}
+	needed = append(needed, s.unstartable()...)
+	for _, p := range s.required {
+		if counts(report.PlatformInvalid) && s.image.Select(p) == nil && !slices.Contains(s.lacking(), p) {
+			needed = append(needed, p)
+		}
+	}
+	if s.ref.Digest != "" {
+		r.advisePin(ctx, s, len(lacking) > 0)
+	}
+	if tagged := s.tagged(); tagged != nil {
+		r.findBuilds(ctx, tagged, platform.Set(needed))
+		s.hints = tagged.hints
+	}
+	if len(lacking) == 0 || s.hints.parent != nil || s.hints.successor != nil {
+		return
+	}
+	if s.ref.Digest != "" && s.ref.Tag != "" && s.image.TagDigest != s.ref.Digest {
+		s.hints.release = r.siblings.Whole(ctx, s.ref.WithTag(s.ref.Tag), s.required)
+	}
+	if s.hints.release == nil {
+		s.hints.release = r.siblings.Release(ctx, cmp.Or(s.tagged(), s).ref, s.required)
+	}
+}
+
+// advisePin looks for the tag that holds a pinned digest, and for an index that
+// has taken its images over. Other tags than its own are opened only if it lacks a platform.
+func (r *Run) advisePin(ctx context.Context, s *subject, lacking bool) {
+	moved := s.image.TagDigest != "" && s.image.TagDigest != s.ref.Digest
+	if s.image.TagDigest == s.ref.Digest {
+		s.hints.holder = s.ref.Tag
+	}
+	search := lacking && (!s.image.Index || s.ref.Tag == "")
+	if !moved && !search {
+		return
+	}
+	found := r.siblings.Tagged(ctx, s.ref, search, func(im *inspect.Image) bool {
+		if ref, _ := imageref.Parse(im.Name); s.ref.Tag == "" && im.Digest == s.ref.Digest && !builds.IsSideTag(ref.Tag) {
+			s.hints.holder = cmp.Or(s.hints.holder, ref.Tag)
+		}
+		return s.keptBy(im)
+	})
+	if !s.image.Index {
+		s.hints.parent = found
+	} else if found != nil && r.siblings.Whole(ctx, s.ref.WithDigest(found.Digest), s.required) != nil {
+		s.hints.successor = found
 	}
 }
 

@@ -46,20 +46,27 @@ func notFound(s *subject) []finding {
 		return s.one(report.NotFound, where+" has no manifest with this digest", steps)
 	}
 	h := s.hints
-	message, steps := fmt.Sprintf("%s has no tag %s", where, s.ref.Tag), remedy.Say("Publish this tag, or use one that exists.")
+	lead := "Publish this tag, or use one that exists"
+	if s.others != "" {
+		lead = "Use a tag that exists"
+	}
+	message, steps := fmt.Sprintf("%s has no tag %s", where, s.ref.Tag), remedy.Text(lead+".")
 	useAlias := remedy.Say("The tag %s exists. Use it%s, or publish it as %s too:", h.alias, s.setting(), s.ref.Tag)
+	toAlias := report.Proposal{Kind: report.EditTag, Tag: h.alias}
 	switch {
+	case h.alias != "" && s.others != "":
+		steps = remedy.Say("The tag %s exists. Use it%s.", h.alias, s.setting()).Propose(toAlias)
 	case h.alias != "" && s.data():
 		// Named alone, as fix would be given it, an artifact is taken for an image.
-		steps = useAlias.Run("archcheck", "retag", s.asked().WithTag(h.alias).String(), "--tag", s.asked().String())
+		steps = useAlias.Run("archcheck", "retag", s.asked().WithTag(h.alias).String(), "--tag", s.asked().String()).Propose(toAlias)
 	case h.alias != "" && h.aliasWhole:
-		steps = useAlias.Run(s.fixCommand()...)
+		steps = useAlias.Run(s.fixCommand()...).Propose(toAlias)
 	case len(s.required) > 0 && len(h.builds) == len(s.required):
 		steps = remedy.Say("Only its per-platform builds are published: %s. Assemble them:", s.buildNames(s.required)).Run(s.fixCommand()...)
 	case h.alias != "":
-		steps = remedy.Say("The tag %s exists, but lacks a required platform. Mend it, and use it%s.", h.alias, s.setting())
+		steps = remedy.Say("The tag %s exists, but lacks a required platform. Mend it, and use it%s.", h.alias, s.setting()).Propose(toAlias)
 	case len(h.near) > 0:
-		steps = remedy.Say("Publish this tag, or use one that exists%s. Nearest: %s.", s.setting(), phrase.List(h.near))
+		steps = remedy.Say("%s%s. Nearest: %s.", lead, s.setting(), phrase.List(h.near))
 	case h.noRepository:
 		message, steps = fmt.Sprintf("the repository %s does not exist", where), remedy.Say("Correct the name, or publish the image there.")
 	}

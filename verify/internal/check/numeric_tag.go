@@ -38,7 +38,8 @@ func numericTag(s *subject) []finding {
 		findings = append(findings, s.finding(report.NumericTag, "",
 			s.usesWhere(func(u *use) bool { return u.Retyped != nil && *u.Retyped == r }),
 			fmt.Sprintf("%s is written as %s without quotes, so YAML turns it into %s", r.Setting.Key, r.Written, r.Rendered),
-			remedy.Say("Put it in quotes, as %q, at %s.", r.Written, phrase.Position(r.Setting.File, r.Setting.Line))))
+			remedy.Say("Put it in quotes, as %q, at %s.", r.Written, phrase.Position(r.Setting.File, r.Setting.Line)).
+				Propose(report.Proposal{Kind: report.EditQuote, Setting: r.Setting, Written: r.Written})))
 	}
 	return findings
 }

@@ -121,7 +121,7 @@ func (o *operator) overclaims() []finding {
 
 // labelRemedy returns how to make OLM offer the operator on p, or nil if it does.
 func (o *operator) labelRemedy(p report.Platform) remedy.Steps {
-	var lines []string
+	var labels, lines []string
 	for _, kind := range []struct{ prefix, fallback, want string }{{olmArchPrefix, "amd64", platform.Arch(p)}, {olmOSPrefix, "linux", platform.OS(p)}} {
 		has := supported(o.Labels, kind.prefix, kind.fallback)
 		if slices.Contains(has, kind.want) {
@@ -129,12 +129,21 @@ func (o *operator) labelRemedy(p report.Platform) remedy.Steps {
 		}
 		// The first label of its kind ends the default, which must then be spelt out.
 		if slices.Contains(has, kind.fallback) && o.Labels[kind.prefix+kind.fallback] == "" {
-			lines = append(lines, kind.prefix+kind.fallback+": supported")
+			labels = append(labels, kind.prefix+kind.fallback)
 		}
-		lines = append(lines, kind.prefix+kind.want+": supported")
+		labels = append(labels, kind.prefix+kind.want)
 	}
-	if lines == nil {
+	if labels == nil {
 		return nil
 	}
-	return remedy.Say("Add to the CSV's metadata.labels:").Show(lines...)
+	for _, label := range labels {
+		lines = append(lines, label+": supported")
+	}
+	proposal := report.Proposal{Kind: report.EditLabel, Labels: labels}
+	for _, pull := range o.pulls {
+		if s := pull.subject; slices.Contains(pull.held, p) && (!s.readable() || s.image.Select(p) == nil) {
+			proposal.Wait = fmt.Sprintf("OLM would offer the operator on %s, where %s is not known to run: mend that first", p, s.name)
+		}
+	}
+	return remedy.Say("Add to the CSV's metadata.labels:").Show(lines...).Propose(proposal)
 }

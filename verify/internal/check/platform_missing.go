@@ -1,7 +1,6 @@
 package check
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -79,28 +78,28 @@ func (s *subject) missingRemedy(p report.Platform, lacking []report.Platform) re
 	}
 	h := s.hints
 	if h.parent != nil && h.parent.Select(p) != nil {
-		pin := s.pinned(h.parent.Digest)
-		if parent, _ := imageref.Parse(h.parent.Name); s.ref.Tag != "" && parent.Tag != "" {
-			// With the written tag, if that is another, the pin would be stale.
-			pin = s.ref.WithTag(parent.Tag).String() + "@" + h.parent.Digest
-		}
-		return remedy.Say("The digest names one child of the index at %s. Pin the index instead%s:", h.parent.Name, s.setting()).Show(pin)
+		return s.repin(h.parent, "The digest names one child of the index at %s. Pin the index instead%s:")
 	}
 	var ways remedy.Steps
-	if h.builds[p] != "" {
+	if h.builds[p] != "" && s.ref.Digest == "" && s.others == "" {
 		ways = ways.Say("This release's missing build is published as %s. Add it to the tag:", s.buildNames(lacking)).Run(s.fixCommand()...)
 	}
 	if h.release != nil {
-		lead, tag := "Use", s.shortName(h.release.Name)
-		if len(ways) > 0 {
+		release, _ := imageref.Parse(h.release.Name)
+		lead, name, bump := "Use", release.Tag, report.Proposal{Kind: report.EditBump, Tag: release.Tag}
+		if h.builds[p] != "" && s.others == "" {
 			lead = "Or use"
 		}
 		if s.ref.Digest != "" {
-			tag += "@" + h.release.Digest
+			name, bump.Digest = name+"@"+h.release.Digest, h.release.Digest
 		}
-		ways = ways.Say("%s %s, the nearest release that has every required platform%s.", lead, tag, s.setting())
+		ways = ways.Say("%s %s, the nearest release that has every required platform%s.", lead, name, s.setting()).Propose(bump)
 	}
-	if len(ways) > 0 {
+	unbuilt := slices.DeleteFunc(slices.Clone(lacking), func(p report.Platform) bool { return h.builds[p] != "" })
+	switch {
+	case s.others != "":
+		return ways.Then(s.acceptRemedy(report.PlatformMissing, p))
+	case len(ways) > 0:
 		return ways
 	}
 	rejected, otherwise := "", "narrow this image's `platforms` in the policy"
@@ -113,9 +112,14 @@ func (s *subject) missingRemedy(p report.Platform, lacking []report.Platform) re
 	if s.ref.Digest != "" {
 		return remedy.Say("Pin the digest of an index that has %s%s, or %s.", platform.Join(lacking), s.setting(), otherwise)
 	}
-	unbuilt := slices.DeleteFunc(slices.Clone(lacking), func(p report.Platform) bool { return h.builds[p] != "" })
-	return remedy.Say("%sBuild it for %s and add the build to the tag, or %s.", rejected, platform.Join(unbuilt), otherwise).
-		Run("archcheck", "assemble", "--tag", cmp.Or(s.image.Rewritten, s.name), "BUILD")
+	tag := s.asked()
+	ways = remedy.Say("%sBuild it for %s and add the build to the tag, or %s.", rejected, platform.Join(unbuilt), otherwise).
+		Run("archcheck", "assemble", "--tag", tag.String(), "BUILD")
+	if !s.image.Index && len(s.image.Platforms()) > 0 {
+		ways = ways.Say("If one job's push overwrote another's, that image may still be there, under the digest in its job's log:").
+			Run("archcheck", "assemble", tag.Repository()+"@DIGEST", "--tag", tag.String())
+	}
+	return ways
 }
 
 // systemMissing holds the image of a workload for another OS to having an entry

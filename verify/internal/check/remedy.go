@@ -117,7 +117,7 @@ func adviceFor(err error) remedy.Steps {
 	var fault *transport.Fault
 	switch {
 	case errors.As(err, &fault) && fault.Advice != "":
-		return remedy.Parse(fault.Advice)
+		return remedy.Text(fault.Advice)
 	case fault != nil:
 		return remedy.Say("Run again. If it persists, check the registry's status and this machine's network; -v logs each request.")
 	case errors.Is(err, context.DeadlineExceeded):

@@ -6,7 +6,6 @@ import (
 
 	"github.com/archcheck/archcheck/inspect"
 	"github.com/archcheck/archcheck/internal/builds"
-	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -35,7 +34,7 @@ func revisionSkew(s *subject) []finding {
 				return s.one(report.RevisionSkew,
 					fmt.Sprintf("its platforms are different builds: %s is %s on %s but %s on %s",
 						key, a.Config.Labels[key], a.Target(), b.Config.Labels[key], b.Target()),
-					remedy.Say("Build the outdated platform from the same commit, and replace it with `archcheck assemble --force`."))
+					s.replaceRemedy("", "Build the outdated platform from the same commit"))
 			}
 		}
 	}

@@ -30,5 +30,5 @@ func shortName(s *subject) []finding {
 	}
 	return []finding{s.finding(report.ShortName, "", uses,
 		uses[0].Origin.Written+" names no registry, which CRI-O refuses",
-		remedy.Say("Write the full name:").Show(s.name))}
+		remedy.Say("Write the full name:").Show(s.name).Propose(report.Proposal{Kind: report.EditRegistry}))}
 }

@@ -37,9 +37,12 @@ func staleDigest(s *subject) []finding {
 	case im.TagErr != nil:
 		return s.skipped("tag", "only the digest was checked: "+im.TagErr.Error())
 	case im.TagDigest != s.ref.Digest && (s.hints.parent == nil || s.hints.parent.Digest != im.TagDigest):
+		steps := remedy.Say("If the pin was left behind, update it%s:", s.setting()).Show(s.pinned(im.TagDigest))
+		if repaired := s.hints.successor; repaired != nil && repaired.Digest == im.TagDigest {
+			steps = s.repin(repaired, repairedSince)
+		}
 		return s.one(report.StaleDigest,
-			fmt.Sprintf("the tag %s now points to %s, but nodes will pull the pinned digest", s.ref.Tag, imageref.ShortDigest(im.TagDigest)),
-			remedy.Say("If the pin was left behind, update it%s:", s.setting()).Show(s.pinned(im.TagDigest)))
+			fmt.Sprintf("the tag %s now points to %s, but nodes will pull the pinned digest", s.ref.Tag, imageref.ShortDigest(im.TagDigest)), steps)
 	}
 	return nil
 }

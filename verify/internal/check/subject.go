@@ -21,6 +21,8 @@ type subject struct {
 
 	rules      policy.Requirements
 	visibility report.Visibility
+	// others says why the image is taken to be published by someone else, if it is.
+	others string
 	// required is every platform that some use holds it to.
 	required []report.Platform
 
@@ -92,6 +94,7 @@ func (r *Run) subjects(refs []discover.Reference) []*subject {
 		subjects = append(subjects, r.newSubject(group))
 	}
 	r.place(subjects)
+	r.markOthers(subjects)
 	for _, s := range subjects {
 		for _, u := range s.uses {
 			s.required = append(s.required, u.held...)
