@@ -41,12 +41,13 @@ func groupFindings(findings []report.Finding) []*group {
 // addMessage joins "no linux/amd64 image" and "no linux/arm64 image" into one
 // sentence with "or". Other messages that differ are kept apart.
 func (g *group) addMessage(f report.Finding) {
-	after, found := strings.CutPrefix(f.Message[min(f.PlatformAt, len(f.Message)):], string(f.Platform))
-	if f.PlatformAt == 0 || !found {
+	at := min(max(f.PlatformAt, 0), len(f.Message))
+	after, found := strings.CutPrefix(f.Message[at:], string(f.Platform))
+	if at == 0 || !found {
 		g.messages = addNew(g.messages, f.Message)
 		return
 	}
-	frame := [2]string{f.Message[:f.PlatformAt], after}
+	frame := [2]string{f.Message[:at], after}
 	if i, ok := g.frames[frame]; !ok {
 		g.frames[frame], g.messages = len(g.messages), append(g.messages, f.Message)
 	} else if !slices.Contains(g.platforms, f.Platform) {
