@@ -125,7 +125,7 @@ func (f *finder) bundle(doc *yaml.Node) ([]Reference, error) {
 	image := document.Get(doc, "image")
 	inlined := len(operator.RelatedImages) > 0
 	for _, ref := range relatedImages(document.Items(doc, "relatedImages"), owner) {
-		if ref.Origin.Written == document.String(image) {
+		if ref.Origin.Written != "" && ref.Origin.Written == document.String(image) {
 			continue
 		}
 		if refs = append(refs, ref); !inlined || !slices.Contains(operator.RelatedImages, ref.Image) {
@@ -138,9 +138,11 @@ func (f *finder) bundle(doc *yaml.Node) ([]Reference, error) {
 	if owner.Written = document.String(image); owner.Written != "" {
 		owner.Via, owner.Field, owner.Line = report.Indirect, "image", image.Line
 		ref := newReference(owner)
-		ref.Data, ref.Kubernetes = true, true
+		ref.Data, ref.Kubernetes, ref.Operator = true, true, operator
 		// Where the catalog does not say what the bundle deploys, only the bundle can.
-		ref.Direct = !slices.ContainsFunc(refs, func(r Reference) bool { return r.Origin.Via == report.Container || r.Origin.Field == "relatedImages" })
+		ref.Direct = !slices.ContainsFunc(refs, func(r Reference) bool {
+			return r.Origin.Via == report.Container || (r.Origin.Field == "relatedImages" && r.Image != "")
+		})
 		refs = append(refs, ref)
 	}
 	return refs, nil

@@ -96,29 +96,60 @@ func (f *finder) composeFiles(sources []compose.Source, failed func(file string,
 	return nil
 }
 
+// composeContainer is a service, a job, or a container that runs before one.
+type composeContainer struct {
+	owner  report.Origin
+	fields compose.Service
+}
+
+func composeContainers(project *compose.Project) []composeContainer {
+	var all []composeContainer
+	add := func(kind string, services map[string]compose.Service) {
+		for _, name := range slices.Sorted(maps.Keys(services)) {
+			owner, service := report.Origin{Kind: kind, Name: name}, services[name]
+			all = append(all, composeContainer{owner, service})
+			for i, hook := range service.PreStart() {
+				if hook["platform"].Node == nil {
+					hook["platform"] = service["platform"]
+				}
+				hook["volumes_from"] = compose.Value{Node: &yaml.Node{}} // it has the service's volumes
+				owner.Container = fmt.Sprintf("pre_start[%d]", i)
+				all = append(all, composeContainer{owner, hook})
+			}
+		}
+	}
+	add("service", project.Services)
+	add("job", project.Jobs)
+	return all
+}
+
 func (f *finder) services(project *compose.Project) ([]Reference, error) {
+	containers := composeContainers(project)
 	// An image with no slash that the project builds is never pulled, by any service.
 	local := map[string]bool{}
-	for _, service := range project.Services {
-		if image := document.String(service["image"].Node); !document.IsNull(service["build"].Node) && !strings.Contains(image, "/") {
+	for _, c := range containers {
+		image := document.String(c.fields["image"].Node)
+		if !document.IsNull(c.fields["build"].Node) && !strings.Contains(image, "/") {
 			local[newReference(report.Origin{Written: image}).Image] = true
 		}
 	}
 	var refs []Reference
-	for _, name := range slices.Sorted(maps.Keys(project.Services)) {
-		service := project.Services[name]
-		owner := report.Origin{Kind: "service", Name: name}
-		if image, ok := service["image"]; ok {
+	for _, c := range containers {
+		service, owner := c.fields, c.owner
+		image, hasImage := service["image"]
+		isHook := owner.Container != "" // which has the service's image, if it names none
+		switch {
+		case hasImage:
 			ref, err := f.service(service, owner)
 			if err != nil {
 				return nil, err
 			}
 			built := local[newReference(report.Origin{Written: document.String(image.Node)}).Image]
-			if !built || ref.Err != nil && document.IsNull(service["build"].Node) {
+			if !built || (ref.Err != nil && document.IsNull(service["build"].Node)) {
 				refs = append(refs, ref)
 			}
-		} else if service["build"].Node == nil && service["provider"].Node == nil && !slices.Contains(f.imageless, name) {
-			f.imageless = append(f.imageless, name)
+		case !isHook && service["build"].Node == nil && service["provider"].Node == nil && !slices.Contains(f.imageless, owner.Name):
+			f.imageless = append(f.imageless, owner.Name)
 		}
 		refs = append(refs, f.serviceMentions(service, owner)...)
 	}

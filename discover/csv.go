@@ -1,6 +1,9 @@
 package discover
 
 import (
+	"cmp"
+	"strings"
+
 	"go.yaml.in/yaml/v3"
 
 	"github.com/archcheck/archcheck/discover/internal/imagescan"
@@ -48,9 +51,15 @@ func newOperator(metadata *yaml.Node, owner report.Origin) *Operator {
 	for key, value := range document.Pairs(labels) {
 		operator.Labels[key.Value] = document.String(value)
 	}
+	// OpenShift's annotation, and the list that it replaced in 4.14.
+	annotations := document.Get(metadata, "annotations")
+	promise := document.String(annotations, "features.operators.openshift.io/disconnected")
+	features := strings.ToLower(document.String(annotations, "operators.openshift.io/infrastructure-features"))
+	operator.Disconnected = strings.EqualFold(promise, "true") || (promise == "" && strings.Contains(features, "disconnected"))
 	return operator
 }
 
+// relatedImages returns a reference for each entry, even an empty one: that stops the mirroring tools.
 func relatedImages(items []*yaml.Node, owner report.Origin) []Reference {
 	var refs []Reference
 	for _, item := range items {
@@ -60,12 +69,10 @@ func relatedImages(items []*yaml.Node, owner report.Origin) []Reference {
 				image = document.Get(item, "value") // as some early bundles have it
 			}
 		}
-		if owner.Written = document.String(image); owner.Written != "" {
-			owner.Via, owner.Field, owner.Line = report.Indirect, "relatedImages", image.Line
-			ref := newReference(owner)
-			ref.Kubernetes = true
-			refs = append(refs, ref)
-		}
+		owner.Written, owner.Via, owner.Field, owner.Line = document.String(image), report.Indirect, "relatedImages", cmp.Or(image, item).Line
+		ref := newReference(owner)
+		ref.Kubernetes = true
+		refs = append(refs, ref)
 	}
 	return refs
 }
@@ -93,6 +100,7 @@ func (f *finder) csvAnnotations(annotations *yaml.Node, owner report.Origin) []R
 		}
 		for _, ref := range found {
 			ref.Origin.Via, ref.Kubernetes, ref.Workload, ref.Container = via, via == report.Example, nil, nil
+			ref.Split = false
 			ref.Origin.Kind, ref.Origin.Name, ref.Origin.Namespace = owner.Kind, owner.Name, owner.Namespace
 			refs = append(refs, ref)
 		}

@@ -113,6 +113,9 @@ type Reference struct {
 	Kubernetes bool
 	// Data says that it is an artifact that never runs: a chart or an OLM bundle.
 	Data bool
+	// Split marks a guess that was joined from several fields, and has a registry
+	// and a version. It is [report.Indirect] once that registry has confirmed it.
+	Split bool
 	// Superseded marks what a catalog names only in bundles that head no channel.
 	Superseded bool
 	// Direct marks an image that was itself given, on the command line or in a
@@ -139,8 +142,10 @@ type Workload struct {
 	// Origin locates the pod template. Its Written is empty.
 	Origin report.Origin
 	// Pod has its RuntimeClass merged in, and then no longer names it, if the
-	// targets define that class.
+	// targets define that class. It has the pull secrets of its ServiceAccount likewise.
 	Pod corev1.PodSpec
+	// RuntimeClass is the name of the class that was merged in.
+	RuntimeClass string
 	// Partial says that Pod is a fragment or a template that a controller
 	// completes, so that its tolerations and mounts may not be all there are.
 	Partial bool
@@ -161,6 +166,8 @@ type Operator struct {
 	Unlabelled bool
 	// RelatedImages holds the full names in spec.relatedImages.
 	RelatedImages []string
+	// Disconnected says that its annotations promise use in a disconnected cluster.
+	Disconnected bool
 }
 
 // Retyped records an unquoted value that YAML read as something else: 6.10 as 6.1.

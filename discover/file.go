@@ -86,7 +86,7 @@ func (f *finder) manifests(name string, text []byte, docs []*yaml.Node) error {
 		stray := !isManifest(doc) // such as the "Pulled:" lines that helm prints first
 		for _, ref := range f.object(doc) {
 			if stray && ref.Workload == nil {
-				ref.Origin.Via = report.Guess
+				ref.Origin.Via, ref.Split = report.Guess, false
 			}
 			f.add(name, ref)
 		}

@@ -58,14 +58,15 @@ func Find(ctx context.Context, targets []string, opts Options) (*Result, error) 
 
 // finder gathers the result of one call.
 type finder struct {
-	opts    Options
-	result  Result
-	queue   []job
-	charts  *helm.Remote
-	catalog catalog
-	classes runtimeClasses
-	links   imagescan.Links
-	helm    *helmSetup // nil until the first chart
+	opts     Options
+	result   Result
+	queue    []job
+	charts   *helm.Remote
+	catalog  catalog
+	classes  runtimeClasses
+	accounts serviceAccounts
+	links    imagescan.Links
+	helm     *helmSetup // nil until the first chart
 	// usedVersion and usedRepository say that the chart options of those names chose a chart.
 	usedVersion, usedRepository bool
 	// unknown and unused are files that seem to name images, but are of no known
@@ -114,6 +115,7 @@ func (f *finder) readTarget(ctx context.Context, target string) error {
 func (f *finder) finish() {
 	f.result.HasChart = f.result.HasChart || f.helm != nil
 	f.classes.apply(f.result.References)
+	f.accounts.apply(f.result.References)
 	f.catalog.markSuperseded(f.result.References)
 	f.noteEach("Images in these files were not read, because they are not manifests, Compose files or lists", f.unknown)
 	f.noteEach("Images in these files were not read, because the kustomization above them does not use them", f.unused)

@@ -56,6 +56,9 @@ func (f *finder) single(object *yaml.Node, kind string) []Reference {
 	switch {
 	case kind == "CustomResourceDefinition":
 		return schemaDefaults(document.Get(object, "spec"), owner)
+	case builtIn && kind == "ServiceAccount":
+		f.accounts.add(object)
+		return nil
 	case imagescan.HoldsNoImages(object), builtIn && (kind == "Node" || isOldRevision(object, kind)):
 		return nil
 	case kind == "RuntimeClass" && group == "node.k8s.io":
@@ -135,14 +138,14 @@ func skipTriggered(object *yaml.Node, known imagescan.Known) {
 	}
 }
 
-// follow returns the scalars at a dotted path, entering the lists on the way.
+// follow returns the scalars and maps at a dotted path, entering the lists on the way.
 // A key may itself hold dots, "*" is any key, and "[]" after a key is allowed.
 func follow(node *yaml.Node, path string) []*yaml.Node {
 	var found []*yaml.Node
 	for _, item := range document.Items(node) {
 		found = append(found, follow(item, path)...)
 	}
-	if path == "" && node.Kind == yaml.ScalarNode {
+	if path == "" && !document.IsList(node) {
 		return []*yaml.Node{node}
 	}
 	for key, value := range document.Pairs(node) {
@@ -172,7 +175,7 @@ func references(mentions []imagescan.Mention, known imagescan.Known, owner repor
 			origin.Via = report.Container
 		}
 		ref := newReference(origin)
-		ref.Kubernetes = true
+		ref.Kubernetes, ref.Split = true, m.Split
 		if m.Pod != nil {
 			if pods[m.Pod] == nil {
 				at := owner

@@ -3,6 +3,7 @@ package discover
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -18,16 +20,25 @@ const (
 	bundleTypeLabel      = "operators.operatorframework.io.bundle.mediatype.v1"
 	bundleManifestsLabel = "operators.operatorframework.io.bundle.manifests.v1"
 	catalogLabel         = "operators.operatorframework.io.index.configs.v1"
+	sqliteCatalogLabel   = "operators.operatorframework.io.index.database.v1"
 )
 
 // Open reads the contents of an OLM bundle or catalog image, given the labels
 // of its config. For any other image it returns nil and no error. If the files
-// cannot be fetched, the result says so in Unread. An origin's file is the
+// cannot be fetched, or are a SQLite database, the result says so in Unread. An origin's file is the
 // image's name, "!/" and the path inside it.
 func Open(ctx context.Context, image string, labels map[string]string, opts Options) (*Result, error) {
 	folder := cmp.Or(labels[catalogLabel], labels[bundleManifestsLabel])
 	if folder == "" && labels[bundleTypeLabel] != "" {
 		folder = "manifests"
+	}
+	if folder == "" && labels[sqliteCatalogLabel] != "" {
+		return &Result{Unread: []Unread{{
+			Name: image, Origin: report.Origin{Written: image, Via: report.Declared}, Check: report.Unresolved,
+			Err: errors.New("it is a SQLite catalog, which was not opened, so its bundles and their images are unchecked"),
+			Remedy: remedy.Say("Render it as a file-based catalog:").Run("opm", "migrate", image, "catalog").
+				Say("Then check that folder in its place:").Run("archcheck", "verify", "catalog"),
+		}}}, nil
 	}
 	if folder == "" {
 		return nil, nil

@@ -1,7 +1,9 @@
 package discover
 
 import (
+	"cmp"
 	"maps"
+	"slices"
 
 	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
@@ -54,10 +56,44 @@ func (c runtimeClasses) apply(refs []Reference) {
 		}
 		pod := &ref.Workload.Pod
 		if class, ok := c[*pod.RuntimeClassName]; ok {
+			ref.Workload.RuntimeClass = *pod.RuntimeClassName
 			selector := map[string]string{}
 			maps.Copy(selector, class.NodeSelector)
 			maps.Copy(selector, pod.NodeSelector)
 			pod.NodeSelector, pod.Tolerations, pod.RuntimeClassName = selector, append(pod.Tolerations, class.Tolerations...), nil
 		}
+	}
+}
+
+// serviceAccounts holds the pull secrets of each ServiceAccount that the targets
+// define, by namespace and name.
+type serviceAccounts map[[2]string][]corev1.LocalObjectReference
+
+func (a *serviceAccounts) add(object *yaml.Node) {
+	if *a == nil {
+		*a = serviceAccounts{}
+	}
+	name := document.String(object, "metadata", "name")
+	for _, item := range document.Items(object, "imagePullSecrets") {
+		secret := corev1.LocalObjectReference{Name: document.String(item, "name")}
+		for _, namespace := range []string{document.String(object, "metadata", "namespace"), anyNamespace} {
+			key := [2]string{namespace, name}
+			(*a)[key] = append((*a)[key], secret)
+		}
+	}
+}
+
+// anyNamespace stands for that of a pod which names none, and so may be in any.
+const anyNamespace = "*"
+
+// apply gives a pod that has no pull secrets those of its account, as admission does.
+func (a serviceAccounts) apply(refs []Reference) {
+	for _, ref := range refs {
+		if ref.Workload == nil || len(ref.Workload.Pod.ImagePullSecrets) > 0 {
+			continue
+		}
+		pod := &ref.Workload.Pod
+		name := cmp.Or(pod.ServiceAccountName, pod.DeprecatedServiceAccount, "default")
+		pod.ImagePullSecrets = slices.Concat(a[[2]string{cmp.Or(ref.Workload.Origin.Namespace, anyNamespace), name}], a[[2]string{"", name}])
 	}
 }

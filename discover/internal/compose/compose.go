@@ -29,6 +29,8 @@ import (
 type Project struct {
 	// Services holds every service, whatever its profiles, by name.
 	Services map[string]Service
+	// Jobs are like services, but run to completion.
+	Jobs map[string]Service
 	// Uses lists the files that the given ones include or extend.
 	Uses []string
 }
@@ -36,6 +38,23 @@ type Project struct {
 // Service holds a service's fields. Each variable and volume is a field of its
 // own, "environment.NAME" or "volumes.TARGET", since files merge them one by one.
 type Service map[string]Value
+
+// PreStart returns the containers that run before the service, with the fields that they set themselves.
+func (s Service) PreStart() []Service {
+	var hooks []Service
+	for s[hookKey(len(hooks))].Node != nil {
+		hook, prefix := Service{}, hookKey(len(hooks))+"."
+		for key, value := range s {
+			if name, ok := strings.CutPrefix(key, prefix); ok {
+				hook[name] = value
+			}
+		}
+		hooks = append(hooks, hook)
+	}
+	return hooks
+}
+
+func hookKey(i int) string { return fmt.Sprint("pre_start.", i) }
 
 // Value is a field with its variables filled in.
 type Value struct {
@@ -52,7 +71,7 @@ type Source struct {
 	Docs []*yaml.Node
 }
 
-var topKeys = strings.Fields("version name services networks volumes secrets configs include models")
+var topKeys = strings.Fields("version name services jobs networks volumes secrets configs include models")
 
 // Is reports whether doc has the form of a Compose file.
 func Is(doc *yaml.Node) bool {
@@ -63,6 +82,11 @@ func Is(doc *yaml.Node) bool {
 	}
 	for _, service := range document.Pairs(document.Get(doc, "services")) {
 		if document.String(service, "image") != "" || document.Get(service, "build") != nil || document.Get(service, "extends") != nil {
+			return true
+		}
+	}
+	for _, job := range document.Pairs(document.Get(doc, "jobs")) {
+		if document.String(job, "image") != "" && document.Get(job, "triggers") != nil {
 			return true
 		}
 	}
@@ -77,7 +101,7 @@ func namesNoFile(include *yaml.Node) bool {
 
 // Load merges sources in order, with the environment and the .env beside the first.
 func Load(disk document.Overlay, sources ...Source) (*Project, error) {
-	l := loader{disk: disk, project: &Project{Services: map[string]Service{}}, read: map[string]Source{}}
+	l := loader{disk: disk, project: &Project{Services: map[string]Service{}, Jobs: map[string]Service{}}, read: map[string]Source{}}
 	env, err := readEnv(disk, nil, filepath.Join(filepath.Dir(sources[0].File), ".env"), true)
 	if err != nil {
 		return nil, err
@@ -126,18 +150,28 @@ func (l *loader) load(sources []Source, env environment, depth int) error {
 					return err
 				}
 			}
-			for name, node := range document.Pairs(document.Get(doc, "services")) {
-				if node.Tag == "!reset" {
-					delete(l.project.Services, name.Value)
-					continue
-				}
-				if l.project.Services[name.Value] == nil || node.Tag == "!override" {
-					l.project.Services[name.Value] = Service{}
-				}
-				if err := l.merge(l.project.Services[name.Value], source, node, env, 0); err != nil {
-					return err
-				}
+			if err := l.mergeAll(l.project.Services, source, document.Get(doc, "services"), env); err != nil {
+				return err
 			}
+			if err := l.mergeAll(l.project.Jobs, source, document.Get(doc, "jobs"), env); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (l *loader) mergeAll(into map[string]Service, source Source, section *yaml.Node, env environment) error {
+	for name, node := range document.Pairs(section) {
+		if node.Tag == "!reset" {
+			delete(into, name.Value)
+			continue
+		}
+		if into[name.Value] == nil || node.Tag == "!override" {
+			into[name.Value] = Service{}
+		}
+		if err := l.merge(into[name.Value], source, node, env, 0); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -227,7 +261,7 @@ func (l *loader) merge(into Service, source Source, node *yaml.Node, env environ
 		}
 		var base *yaml.Node
 		for _, doc := range from.Docs {
-			base = cmp.Or(document.Get(doc, "services", name), base)
+			base = cmp.Or(document.Get(doc, "services", name), document.Get(doc, "jobs", name), base)
 		}
 		if base == nil || depth > maxChain {
 			return &document.Error{File: source.File, Line: extends.Line, Err: fmt.Errorf("the service %q that it extends is absent, or extends itself", name)}
@@ -264,6 +298,18 @@ func (s Service) set(key string, field *yaml.Node, file string, env environment)
 			name, text, _ := strings.Cut(item.Value, "=")
 			value.Value = text
 			put("environment."+name, &value)
+		}
+	case "pre_start": // a later file's are added to an earlier one's
+		before := len(s.PreStart())
+		for i, item := range document.Items(field) {
+			hook, prefix := Service{}, hookKey(before+i)
+			for name, value := range document.Pairs(item) {
+				hook.set(name.Value, value, file, env)
+			}
+			s[prefix] = Value{Node: item, File: file}
+			for name, value := range hook {
+				s[prefix+"."+name] = value
+			}
 		}
 	case "volumes", "configs", "secrets":
 		for _, item := range document.Items(field) {

@@ -36,6 +36,19 @@ var (
 	fillerWords = set("image img default base new docker container")
 )
 
+// fits reports whether text can be that part of a reference.
+func (r role) fits(text string) bool {
+	switch r {
+	case registryPart:
+		return isPrefix(text)
+	case namePart:
+		return text != "" && !strings.Contains(text, "://")
+	case tagPart, versionPart:
+		return text != "" && !strings.Contains(text, "/")
+	}
+	return text != ""
+}
+
 // part returns a key's role, and the rest of the key, which the fields of one
 // reference share: PROXY_IMAGE and PROXY_IMAGE_TAG both have the stem "proxy".
 func (n name) part() (r role, stem string, ok bool) {
@@ -59,29 +72,32 @@ func (n name) part() (r role, stem string, ok bool) {
 type parts struct {
 	fields [roles]field
 	text   [roles]string
+	// imagePath is the field of [Known.Images] that makes them an image, if any does.
+	imagePath string
 }
 
 // compose finds references that are split over several fields, and returns the
-// values that it used up. How a program joins them is not known, so each is a guess.
+// values that it used up. How a program joins them is not known, so each is a
+// guess, unless the caller knows one of its parts, or their map.
 func (s *scanner) compose(fields []field, at place) map[*yaml.Node]bool {
 	var order []*parts
 	var stems map[string]*parts
 	for _, f := range fields {
 		r, stem, ok := f.key.part()
 		text := expand(document.String(f.value), at.vars)
-		if _, known := s.known.Images[f.value]; !ok || known || text == "" || r == registryPart && !isPrefix(text) ||
-			r == namePart && strings.Contains(text, "://") {
+		if !ok || !r.fits(text) {
 			continue
 		}
 		if stems == nil {
 			stems = map[string]*parts{}
 		}
 		if stems[stem] == nil {
-			stems[stem] = &parts{}
+			stems[stem] = &parts{imagePath: at.imagePath}
 			order = append(order, stems[stem])
 		}
 		if p := stems[stem]; p.text[r] == "" || f.key.words[0] == "new" {
 			p.fields[r], p.text[r] = f, text
+			p.imagePath = cmp.Or(s.known.Images[f.value], p.imagePath)
 		}
 	}
 	var used map[*yaml.Node]bool
@@ -103,8 +119,18 @@ func (s *scanner) compose(fields []field, at place) map[*yaml.Node]bool {
 		if main.value != p.fields[repositoryPart].value {
 			used[p.fields[repositoryPart].value] = true
 		}
-		if weigh(text, names) != none && parses(text) {
-			s.emit(at, Mention{Text: text, Line: main.value.Line, Field: main.key.text, Weak: true})
+		m, where := Mention{Text: text, Line: main.value.Line, Field: main.key.text, value: main.value}, at
+		switch {
+		case p.imagePath != "":
+			for _, r := range []role{registryPart, tagPart, versionPart, digestPart} {
+				used[p.fields[r].value] = true
+			}
+			m.Field, m.Weak, where.imagePath = p.imagePath, !versioned(text), p.imagePath
+			s.emit(where, m)
+		case weigh(text, names) != none && parses(text):
+			m.Weak, m.Split = true, imageref.HasRegistry(text) && versioned(text)
+			where.off = at.off || s.unused[main.value]
+			s.emit(where, m)
 		}
 	}
 	return used
@@ -114,7 +140,8 @@ func (s *scanner) compose(fields []field, at place) map[*yaml.Node]bool {
 // It returns "" if they make none, or one field holds all of it.
 func (p *parts) join(at place) (string, field) {
 	t := p.text
-	inImage := at.key.says >= names || at.among && at.key.says == silent
+	known := p.imagePath != ""
+	inImage := known || at.key.says >= names || (at.among && at.key.says == silent)
 	main := imagePart
 	switch {
 	case t[imagePart] != "":
@@ -150,7 +177,7 @@ func (p *parts) join(at place) (string, field) {
 	if text == t[main] && (main == imagePart || versioned(text)) {
 		return "", field{}
 	}
-	if !versioned(text) && main != imagePart {
+	if !versioned(text) && main != imagePart && at.imagePath == "" {
 		return "", field{} // a repository alone is a prefix, or its tag is chosen at run time
 	}
 	return text, p.fields[main]

@@ -27,6 +27,8 @@ type name struct {
 	prose, closed bool
 	// neutral marks keys such as "default", which say nothing by themselves.
 	neutral bool
+	// version marks keys such as "tag", and imageVersion those such as "imageTag".
+	version, imageVersion bool
 }
 
 func set(words string) map[string]bool {
@@ -48,7 +50,10 @@ var (
 	// Words before "image" that make it a picture or a disk, unless its value shows otherwise.
 	otherImage = set("logo icon background avatar banner favicon og preview thumbnail ami")
 	// Words before "image" that make it a rule about images.
-	ruleWords     = set("allowed exempt excluded exclude ignore ignored denied blocked skip")
+	ruleWords = set("allowed exempt excluded exclude ignore ignored denied blocked skip forbidden disallowed banned")
+	// Words after "image" that do so.
+	ruleLists     = set("allowlist denylist blocklist whitelist blacklist")
+	versionWords  = set("tag tags version versions digest sha")
 	proseWords    = set("description descriptions summary message comment comments documentation doc docs help readme notes note usage changelog changes md expr query password passwd token secret credentials")
 	producedWords = set("output destination dest")
 	neutralWords  = set("default defaults value values options option name ref reference uri url list items")
@@ -62,6 +67,10 @@ func readName(text string) name {
 	if len(n.words) == 0 {
 		return n
 	}
+	// IMAGE_AND_VERSION and imageWithTag hold what IMAGE does.
+	if end := len(n.words) - 2; end > 0 && versionWords[n.words[end+1]] && (n.words[end] == "and" || n.words[end] == "with") {
+		n.words = n.words[:end]
+	}
 	last := n.words[len(n.words)-1]
 	n.neutral = len(n.words) == 1 && neutralWords[last]
 	at := -1
@@ -71,12 +80,13 @@ func readName(text string) name {
 		}
 	}
 	n.closed, n.prose = neverKeys[text], at < 0 && proseWords[last]
+	n.version, n.imageVersion = versionWords[last], versionWords[last] && at >= 0
 	switch {
 	case strings.HasPrefix(text, "RELATED_IMAGE_"):
 		n.says = promises
 	case at < 0:
 		n.denies = otherThing[last] && last != "versions" && last != "version"
-	case at > 0 && ruleWords[n.words[at-1]]:
+	case at > 0 && ruleWords[n.words[at-1]], ruleLists[last]:
 		n.closed = true
 	case at > 0 && otherImage[n.words[at-1]], at < len(n.words)-1 && otherThing[last]:
 		n.denies = true
@@ -86,6 +96,22 @@ func readName(text string) name {
 		n.says = mentions
 	}
 	return n
+}
+
+// holdsTag reports whether text is a tag with its digest, which parses as the
+// name of an image with one.
+func (n name) holdsTag(text string) bool {
+	tag, _, pinned := strings.Cut(text, "@")
+	if !pinned || strings.ContainsAny(tag, "/:") {
+		return false
+	}
+	return n.version || (n.says < names && plainVersion.MatchString(tag))
+}
+
+// holdsImage reports whether the key is for an image's tag, and text is the whole image.
+func (n name) holdsImage(text string) bool {
+	repository, _, _ := strings.Cut(text, "@")
+	return n.imageVersion && versioned(text) && strings.ContainsAny(repository, "/:")
 }
 
 func isImageWord(word string) bool {

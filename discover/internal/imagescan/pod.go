@@ -3,6 +3,7 @@ package imagescan
 import (
 	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -23,7 +24,11 @@ func (s *scanner) container(node, pod *yaml.Node, at place) {
 	whole := at.key.text == "spec"
 	at.container, at.key, at.among = node, name{}, false
 	image := document.Get(node, "image")
-	m := Mention{Text: document.String(image), Line: node.Line, Runs: true, Pod: pod}
+	at.off, at.step, at.imagePath = at.off || s.unused[node] || isSwitchedOff(node), false, ""
+	if s.known.Pods[pod] {
+		at.off = false
+	}
+	m := Mention{Text: at.parameters.fill(document.String(image)), Line: node.Line, Runs: true, Pod: pod, value: image}
 	if image != nil {
 		m.Line = document.LineAt(image, 0)
 	}
@@ -31,12 +36,13 @@ func (s *scanner) container(node, pod *yaml.Node, at place) {
 		m.Text = "{{ " + image.Content[0].Content[0].Value + " }}" // an unrendered template, which YAML reads as two maps
 	}
 	_, known := s.known.Images[image]
+	isPart := !versioned(m.Text) && hasVersionField(node)
 	taken := true
 	switch {
 	case s.known.Skip[image]:
-	case s.known.Pods[pod], known && m.Text != "":
+	case s.known.Pods[pod], known && m.Text != "" && !isPart:
 		s.emit(at, m)
-	case m.Text == "" || !versioned(m.Text) && (at.embedded > 0 || hasVersionField(node)):
+	case m.Text == "", isPart, !versioned(m.Text) && at.embedded > 0 && !at.object:
 		taken = false // a controller fills it in, or it is made of several fields
 	case parses(m.Text):
 		s.emit(at, m)
@@ -57,7 +63,7 @@ func (s *scanner) container(node, pod *yaml.Node, at place) {
 	s.fields(fields, at)
 	kept := s.found[:first]
 	for _, m := range s.found[first:] {
-		if m.Field == "image" && m.Pod == nil && m.Container == node {
+		if m.value == image && image != nil && m.Pod == nil && !at.off {
 			m.Field, m.Runs, m.Pod, m.PodLine = "", true, pod, at.line(pod.Line)
 		}
 		// A variable that others build on is a part of a reference, not one itself.
@@ -71,6 +77,18 @@ func (s *scanner) container(node, pod *yaml.Node, at place) {
 func hasVersionField(node *yaml.Node) bool {
 	return document.String(node, "tag") != "" || document.String(node, "imageTag") != "" || document.String(node, "version") != ""
 }
+
+// isStep reports whether a map that is in no pod spec is a container all the
+// same, as the steps of pipelines are. Its image is pulled as it is written. A
+// command is no sign of that, since operators add a tag to the image beside one.
+func isStep(node *yaml.Node, key name) bool {
+	has := func(keys ...string) bool {
+		return slices.ContainsFunc(keys, func(key string) bool { return document.Get(node, key) != nil })
+	}
+	return has("image") && !has("tag", "imageTag", "version") && (stepKeys[key.text] || has("script"))
+}
+
+var stepKeys = set("container script steps sidecars")
 
 // filledInLater reports whether a custom resource's text is a pattern or a
 // template for its controller, rather than a broken reference.
@@ -97,12 +115,17 @@ func (s *scanner) volumes(list, pod *yaml.Node, at place) {
 // placeBeside gives a map's own image the placement that is written beside
 // it, which is how custom resources describe the pod that they stand for.
 func (s *scanner) placeBeside(node *yaml.Node, first int, at place) {
-	if first == len(s.found) || !document.IsMap(document.Get(node, "nodeSelector")) && document.Get(node, "affinity", "nodeAffinity") == nil {
+	placed := document.IsMap(document.Get(node, "nodeSelector")) || document.Get(node, "affinity", "nodeAffinity") != nil
+	if first == len(s.found) || !placed || at.off {
 		return
 	}
-	image := document.Get(node, "image")
-	for i := first; i < len(s.found) && image != nil; i++ {
-		if m := &s.found[i]; m.Pod == nil && m.Field == "image" && m.Line == at.line(image.Line) && m.Text == image.Value {
+	own := []*yaml.Node{document.Get(node, "repository"), document.Get(node, "container", "image"), document.Get(node, "script", "image")}
+	if image := document.Get(node, "image"); image != nil {
+		own = append(append(own, image), image.Content...)
+	}
+	for i := first; i < len(s.found); i++ {
+		m := &s.found[i]
+		if m.Pod == nil && m.value != nil && slices.Contains(own, m.value) {
 			m.Pod, m.PodLine = node, at.line(node.Line)
 		}
 	}

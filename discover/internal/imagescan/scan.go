@@ -4,6 +4,7 @@
 package imagescan
 
 import (
+	"maps"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -20,6 +21,8 @@ type Mention struct {
 	Field string
 	// Weak marks a guess.
 	Weak bool
+	// Split marks a guess that was joined from several fields, and has a registry and a version.
+	Split bool
 	// Container is the container that runs it or mentions it, if any.
 	Container *yaml.Node
 	// Runs says that it is the image of Container.
@@ -27,13 +30,17 @@ type Mention struct {
 	// Pod is the pod spec that pulls it, or the map that says where it is placed.
 	Pod     *yaml.Node
 	PodLine int
+
+	// value is the scalar that holds it, or its name.
+	value *yaml.Node
 }
 
 // Known is what the caller knows of a document from its kind.
 type Known struct {
 	// Pods are complete pod specs, whose every container must have an image.
 	Pods map[*yaml.Node]bool
-	// Images are scalars that hold an image, by the name of their field.
+	// Images are the nodes that hold an image, by the name of their field: each
+	// is the image, one of its parts, or the map of them.
 	Images map[*yaml.Node]string
 	// Skip are nodes that hold none.
 	Skip map[*yaml.Node]bool
@@ -45,7 +52,7 @@ type Known struct {
 
 // Scan returns the mentions in and under node.
 func Scan(node *yaml.Node, known Known) []Mention {
-	s := scanner{known: known}
+	s := scanner{known: known, unused: unusedParts(node)}
 	s.walk(node, place{})
 	return s.found
 }
@@ -56,6 +63,8 @@ const maxEmbedding = 4
 type scanner struct {
 	known Known
 	found []Mention
+	// unused are the nodes that the document itself never has pulled.
+	unused map[*yaml.Node]bool
 	// anchors are the shared nodes of embedded documents that have been walked.
 	anchors map[*yaml.Node]bool
 }
@@ -69,8 +78,16 @@ type place struct {
 	produced bool
 	// annotation says that it is one, which mostly records rather than asks.
 	annotation bool
-	// off says that the map around it has "enabled: false".
+	// off says that it is in a part that is switched off, an example or a policy's test.
 	off bool
+	// imagePath is the field of [Known.Images] that the map around it is, if any.
+	imagePath string
+	// step says that the map around it is a container, though in no pod spec.
+	step bool
+	// object says that it is in a whole Kubernetes object inside a string.
+	object bool
+	// parameters are those of the pipeline around it.
+	parameters parameters
 	// registry and tag are the defaults that an enclosing map gives.
 	registry, tag string
 	container     *yaml.Node
@@ -101,17 +118,28 @@ func (p place) under(key name) place {
 
 func (s *scanner) emit(at place, m Mention) {
 	m.Line, m.Container = at.line(m.Line), at.container
-	m.Weak = m.Weak || at.produced && !m.Runs || at.annotation && at.key.says < names
+	if s.isUnpulled(at, m) {
+		m.Weak, m.Split, m.Runs, m.Pod = true, false, false, nil
+	}
 	if m.Pod != nil {
 		m.PodLine = at.line(m.Pod.Line)
 	}
 	s.found = append(s.found, m)
 }
 
+// isUnpulled reports whether a mention stands where nothing is sure to pull it.
+func (s *scanner) isUnpulled(at place, m Mention) bool {
+	if s.known.Images[m.value] != "" || at.imagePath != "" || s.known.Pods[m.Pod] {
+		return false
+	}
+	return at.off || (at.produced && !m.Runs) || (at.annotation && at.key.says < names)
+}
+
 func (s *scanner) walk(node *yaml.Node, at place) {
 	if document.IsNull(node) || s.known.Skip[node] {
 		return
 	}
+	at.off = at.off || s.unused[node]
 	if at.embedded > 0 && node.Anchor != "" {
 		// Each string has its own allowance of aliases, so together they have none.
 		if s.anchors[node] {
@@ -143,14 +171,25 @@ func (s *scanner) mapping(node *yaml.Node, at place) {
 		return
 	}
 	at = at.withDefaults(node)
-	at.off = document.String(node, "enabled") == "false"
+	at.off = at.off || isSwitchedOff(node)
+	at.step = isStep(node, at.key)
+	at.parameters = at.parameters.with(node)
+	if at.imagePath = s.known.Images[node]; at.imagePath != "" {
+		at.key = readName("image")
+	}
+	if at.embedded > 0 && document.String(node, "apiVersion") != "" && document.String(node, "kind") != "" {
+		at.object = true
+		maps.Copy(s.unused, unusedParts(node))
+	}
 	var fields []field
 	for key, value := range document.Pairs(node) {
 		switch {
 		case s.known.Skip[value]:
 		case isContainers(key.Value, value):
+			in := at
+			in.off = at.off || s.unused[value]
 			for _, container := range value.Content {
-				s.container(container, node, at)
+				s.container(container, node, in)
 			}
 		case key.Value == "volumes" && document.IsList(value):
 			s.volumes(value, node, at)
@@ -171,9 +210,11 @@ func (s *scanner) mapping(node *yaml.Node, at place) {
 func (s *scanner) fields(fields []field, at place) {
 	used := s.compose(fields, at)
 	for _, f := range fields {
-		if _, known := s.known.Images[f.value]; known || !used[f.value] && !f.key.closed {
+		switch {
+		case used[f.value]:
+		case !f.key.closed:
 			s.walk(f.value, at.under(f.key))
-		} else if len(s.known.Images) > 0 {
+		case len(s.known.Images) > 0:
 			s.onlyKnown(f.value, at)
 		}
 	}
@@ -182,7 +223,8 @@ func (s *scanner) fields(fields []field, at place) {
 // onlyKnown finds the known images in a node that is otherwise not read.
 func (s *scanner) onlyKnown(node *yaml.Node, at place) {
 	if _, known := s.known.Images[node]; known {
-		s.scalar(node, at)
+		s.walk(node, at)
+		return
 	}
 	for _, child := range node.Content {
 		s.onlyKnown(child, at)

@@ -69,6 +69,15 @@ func TestVariables(t *testing.T) {
 		{"SERVICE", "default/web:8080", ""},
 		{"MODULE", "github.com/acme/mod:v1.0.0", ""},
 		{"SUM", digest[1:], ""},
+		{"DB_IMAGE_AND_VERSION", "postgres:16", "postgres:16"},
+		{"DB_IMAGE_WITH_TAG", "acme/db:v1", "acme/db:v1"},
+		{"DB_IMAGE_TAG", "acme/db:v1", "acme/db:v1"},
+		{"DB_IMAGE_TAG", "v1", ""},
+		{"DB_IMAGE_TAG", "alpine" + digest, ""},
+		{"DB_IMAGE_DIGEST", digest[1:], ""},
+		{"ANYTHING", "v1.2.3" + digest, ""},
+		{"ANYTHING", "postgres" + digest, "postgres" + digest},
+		{"IMAGE_DENYLIST", "ghcr.io/acme/app:1", ""},
 	} {
 		text := fmt.Sprintf("containers: [{env: [{name: %s, value: %q}]}]", c[0], c[1])
 		if got := scan(t, text, textOf); got != c[2] {
@@ -108,6 +117,36 @@ func TestStructures(t *testing.T) {
 		{`docs: {image: "acme/docs:1"}`, "acme/docs:1"},
 		{`spec: {containers: [{image: nginx}, {name: filled-in}, {image: "{{inputs.x}}"}, {image: "acme/a:"}]}`, "acme/a: nginx"},
 		{`config: '{"sidecar": {"image": "acme/s:1"}, "inner": "image: acme/i:1"}'`, "acme/i:1 acme/s:1"},
+	} {
+		if got := scan(t, c[0], textOf); got != c[1] {
+			t.Errorf("%s:\n got %q\nwant %q", c[0], got, c[1])
+		}
+	}
+}
+
+func TestWhatIsPulled(t *testing.T) {
+	for _, c := range [][2]string{
+		{`image: {repository: ghcr.io/a/b, tag: "1.2.3` + digest + `"}`, "?ghcr.io/a/b:1.2.3" + digest},
+		{`image: {tag: "stable` + digest + `"}`, ""},
+		{`{a: {enabled: false, side: {image: "a/off:1"}}, b: {enabled: true, image: "a/on:1"}}`, "?a/off:1 a/on:1"},
+		{`{disabled: true, containers: [{image: "a/off:1"}]}`, "?a/off:1"},
+		{`{kind: ConfigMap, data: {_example: "image: a/x:1", c.example.yaml: "image: a/y:1", example.com: "image: a/z:1", SAMPLE_IMAGE: "a/w:1"}}`,
+			"?a/x:1 ?a/y:1 a/w:1 a/z:1"},
+		{`{kind: ClusterPolicy, spec: {driver: {image: "a/operand:1"}, rules: [{validate: {pattern: {containers: [{image: "a/test:1"}]}}},
+			{mutate: {containers: [{(image): "a/old:1", image: "a/new:1"}]}}]}}`, "?a/old:1 ?a/test:1 a/new:1 a/operand:1"},
+		{`{apiVersion: constraints.example/v1, kind: Banned, spec: {parameters: {images: ["a/b:1"]}}}`, "?a/b:1"},
+		{`{kind: ValidatingAdmissionPolicy, spec: {variables: [{expression: "'ghcr.io/a/b:1'"}]}}`, "?ghcr.io/a/b:1"},
+		{`{kind: MutatingAdmissionPolicy, spec: {variables: [{expression: "'ghcr.io/a/b:1'"}]}}`, "ghcr.io/a/b:1"},
+		{`{kind: Database, spec: {validate: {image: "a/b:1"}}}`, "a/b:1"},
+		{`templates: [{container: {image: alpine}}, {script: {image: a/python}}, {other: {image: a/base}}]`, "?a/base a/python alpine"},
+		{`pod: "{apiVersion: v1, kind: Pod, spec: {containers: [{image: busybox}]}}"`, "busybox"},
+		{`{params: [{name: v, default: "2"}, {name: w}], steps: [{image: "a/b:$(params.v)"}, {image: "a/c:$(params['v'])"}, {image: "a/d:$(params.w)"}]}`, "a/b:2 a/c:2"},
+		{`{params: [{name: v, value: "3"}], taskSpec: {params: [{name: v, default: "2"}], steps: [{image: "a/b:$(params.v)"}]}}`, "a/b:3"},
+		{`{params: [{name: v, value: "$(tasks.a.results.v)"}], taskSpec: {params: [{name: v, default: "2"}], steps: [{image: "a/b:$(params.v)"}]}}`, ""},
+		{`{entrypoint: main, arguments: {parameters: [{name: v, value: "3"}]}, templates: [
+			{name: main, inputs: {parameters: [{name: v}]}, container: {image: "a/b:{{inputs.parameters.v}}"}},
+			{name: next, inputs: {parameters: [{name: v, default: "2"}]}, container: {image: "a/c:{{ inputs.parameters.v }}"}},
+			{name: last, containerSet: {containers: [{image: "a/d:{{workflow.parameters.v}}"}]}}]}`, "a/b:3 a/c:2 a/d:3"},
 	} {
 		if got := scan(t, c[0], textOf); got != c[1] {
 			t.Errorf("%s:\n got %q\nwant %q", c[0], got, c[1])

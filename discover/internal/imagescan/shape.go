@@ -24,10 +24,11 @@ var (
 	// Hosts that are called as registries are: ghcr.io, registry.k8s.io, x.azurecr.io.
 	registryHost = regexp.MustCompile(`(^|[.-])([a-z]*cr|registry\w*|reg|docker\w*|quay|harbor|x?pkg|oci|ocir|cgr|jfrog|artifactory|containers?|images?|hub)[.-]`)
 	// Hosts of source code, of Kubernetes labels and of services in a cluster.
-	otherHost  = regexp.MustCompile(`^(github\.com|gitlab\.com|bitbucket\.org|golang\.org|(.*\.)?kubernetes\.io|www\..*|.*\.googleapis\.com)$`)
-	versionTag = regexp.MustCompile(`^(v\d|latest|stable|main$|master$|edge|nightly|sha-|[0-9a-f]{7,}$)|\d\.\d|^\d+-[a-z]`)
-	brokenPin  = regexp.MustCompile(`^[a-z0-9][\w.:/-]*@sha(256|512):\w*$`)
-	brokenTag  = regexp.MustCompile(`^[a-z0-9][a-z0-9_.:-]*(/[a-z0-9_.-]+)+:(<no value>|<nil>|%!\w\(.*\))?$`)
+	otherHost    = regexp.MustCompile(`^(github\.com|gitlab\.com|bitbucket\.org|golang\.org|(.*\.)?kubernetes\.io|www\..*|.*\.googleapis\.com)$`)
+	versionTag   = regexp.MustCompile(`^(v\d|latest|stable|main$|master$|edge|nightly|sha-|[0-9a-f]{7,}$)|\d\.\d|^\d+-[a-z]`)
+	plainVersion = regexp.MustCompile(`^(v?\d+([.-].*)?|latest)$`)
+	brokenPin    = regexp.MustCompile(`^[a-z0-9][\w.:/-]*@sha(256|512):\w*$`)
+	brokenTag    = regexp.MustCompile(`^[a-z0-9][a-z0-9_.:-]*(/[a-z0-9_.-]+)+:(<no value>|<nil>|%!\w\(.*\))?$`)
 	// NAME:1.2 or NAME:latest, which no address or role looks like.
 	officialImage = regexp.MustCompile(`^[a-z][a-z0-9-]+:(latest|v?\d+\.\d+(\.\d+)?(-[a-z][\w.-]*)?)$`)
 	fileTypes     = set(".png .jpg .jpeg .gif .svg .ico .webp .iso .img .qcow2 .raw .vhd .vmdk .ova .tar .gz .tgz .xz .zip .yaml .yml .json .txt .conf .sh .py .go .md .html .log .sock .git .pem .crt .key")

@@ -11,11 +11,14 @@ import (
 // scalar reads one value: a reference, an embedded document or free text.
 func (s *scanner) scalar(node *yaml.Node, at place) {
 	text := expand(node.Value, at.vars)
+	if at.key.text == "image" {
+		text = at.parameters.fill(text)
+	}
 	word := strings.TrimSpace(text)
 	if word == "" || document.IsNull(node) {
 		return
 	}
-	m := Mention{Text: strings.TrimPrefix(word, "docker://"), Line: document.LineAt(node, 0), Field: at.key.text}
+	m := Mention{Text: strings.TrimPrefix(word, "docker://"), Line: document.LineAt(node, 0), Field: at.key.text, value: node}
 	if field, known := s.known.Images[node]; known {
 		m.Field = field
 		s.emit(at, m)
@@ -31,12 +34,19 @@ func (s *scanner) scalar(node *yaml.Node, at place) {
 	if at.key.prose && (!at.among || !versioned(word) || !parses(word)) || node.Tag != "!!str" && strings.HasPrefix(node.Tag, "!!") {
 		return
 	}
+	if at.key.holdsTag(word) {
+		return
+	}
 	says := at.claim()
+	if at.key.holdsImage(word) {
+		says = names
+	}
 	if w := s.weigh(m.Text, says); w != none {
 		// In a settings file, or a component that is off, a bare word is as likely
 		// a part of a name as a whole one.
 		if at.embedded == 0 && !at.off || at.container != nil || strings.ContainsAny(m.Text, "/:") {
-			m.Weak = w == weak || says == silent && m.Text != word
+			runs := at.step && at.key.text == "image" && at.embedded == 0 && parses(m.Text)
+			m.Weak = (w == weak && !runs) || (says == silent && m.Text != word)
 			s.emit(at, m)
 		}
 		return
@@ -167,6 +177,9 @@ func (s *scanner) word(word string, key name, listed bool, line int, at place) {
 		word = strings.TrimRight(word, "})")
 	}
 	says, field := min(key.says, names), key.text
+	if key.holdsImage(word) {
+		says = names
+	}
 	if says == silent {
 		if !isFlag(field) {
 			field = at.key.text
@@ -175,7 +188,7 @@ func (s *scanner) word(word string, key name, listed bool, line int, at place) {
 			says = min(at.claim(), mentions)
 		}
 	}
-	if !versioned(word) || strings.HasSuffix(word, ".") {
+	if !versioned(word) || strings.HasSuffix(word, ".") || key.holdsTag(word) {
 		return
 	}
 	if w := s.weigh(word, says); w != none && (parses(word) || listed) {

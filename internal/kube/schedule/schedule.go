@@ -103,6 +103,8 @@ type Pod struct {
 	// Affinity is the required node affinity. Preferences never block.
 	Affinity    *corev1.NodeSelector
 	Tolerations []corev1.Toleration
+	// SelectsArm says that it asks for arm64 by name, and is yet to be admitted.
+	SelectsArm bool
 }
 
 // NewPod reads a pod spec, and adds the tolerations that Kubernetes would: a
@@ -212,7 +214,7 @@ func (p Pod) untolerated(n *Node) []corev1.Taint {
 		blocks := taint.Effect == corev1.TaintEffectNoExecute || taint.Effect == corev1.TaintEffectNoSchedule && p.NodeName == ""
 		// The zero logger discards. Lt and Gt are honoured, since a cluster that
 		// does not know them refuses the pod outright.
-		if blocks && !helpers.TolerationsTolerateTaint(klog.Logger{}, p.Tolerations, &taint, true) {
+		if blocks && !helpers.TolerationsTolerateTaint(klog.Logger{}, p.Tolerations, &taint, true) && !p.gkeTolerates(n, taint) {
 			blocking = append(blocking, taint)
 		}
 	}

@@ -40,10 +40,18 @@ func badReference(s *subject) []finding {
 	}
 	cause, advice := whyBad(s.name, uses[0].Err)
 	message := fmt.Sprintf("%q is not an image reference: %s", s.name, cause)
-	if s.name == "" {
-		message = "the container names no image"
+	if s.name != "" {
+		return []finding{s.finding(report.BadReference, "", uses, message, remedy.Text(advice))}
 	}
-	return []finding{s.finding(report.BadReference, "", uses, message, remedy.Text(advice))}
+	var findings []finding
+	for _, u := range uses {
+		message, steps := "the container names no image", remedy.Text(advice)
+		if u.Origin.Field == "relatedImages" {
+			message, steps = "an entry of relatedImages names no image, which stops the tools that mirror an operator", remedy.Say("Fill in the entry, or remove it.")
+		}
+		findings = append(findings, s.finding(report.BadReference, "", []*use{u}, message, steps))
+	}
+	return merged(findings)
 }
 
 var unsetValue = regexp.MustCompile(`<no value>|<nil>|%!\w\(`)

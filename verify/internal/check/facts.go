@@ -27,6 +27,9 @@ func (s *subject) usesOn(p report.Platform) []*use {
 
 // wants reports whether an entry for platform p needs to be read.
 func (s *subject) wants(p report.Platform) bool {
+	if isWasm(p) && slices.ContainsFunc(s.uses, (*use).mayRunWasm) {
+		return true
+	}
 	return slices.ContainsFunc(s.required, func(want report.Platform) bool { return platform.Serves(p, want) })
 }
 
@@ -95,7 +98,7 @@ func (s *subject) entries() []*inspect.Entry {
 // lacking returns the required platforms that no entry serves, leaving out those
 // that another finding accounts for.
 func (s *subject) lacking() []report.Platform {
-	if !s.readable() || s.data() {
+	if !s.readable() || (s.data() && !s.bundleIndex()) {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(s.required), func(p report.Platform) bool {

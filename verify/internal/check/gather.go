@@ -71,6 +71,7 @@ func (r *Run) examine(ctx context.Context, s *subject) error {
 	if err := r.open(ctx, s); err != nil {
 		return err
 	}
+	s.revise()
 	r.openLayers(ctx, s)
 	r.gatherSignature(ctx, s)
 	if !s.onDisk() {

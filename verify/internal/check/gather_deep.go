@@ -28,6 +28,8 @@ func (r *Run) openLayers(ctx context.Context, s *subject) {
 		case e.Err != nil || e.Config == nil || e.Target() == "": // other checks report these
 		case len(e.Missing) > 0 && s.enforces(report.BlobMissing):
 		case e.Mislabelled() && s.enforces(report.PlatformMismatch):
+		case isWasm(e.Target()):
+			s.skip("deep", "a Wasm module is not opened")
 		case types.MediaType(e.MediaType).IsSchema1():
 			s.skip("deep", "the layers of a schema 1 image are not read")
 		default:

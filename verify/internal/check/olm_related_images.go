@@ -10,15 +10,15 @@ import (
 	"github.com/archcheck/archcheck/report"
 )
 
-// olm-related-images fires when a CSV has relatedImages, and deploys an image
-// that they omit.
+// olm-related-images fires when a CSV deploys an image that its relatedImages
+// omit. It may have no such list, unless it promises disconnected use.
 var olmRelatedImagesCheck = definition{
 	check:   report.OLMRelatedImages,
 	title:   "not in relatedImages",
 	release: olmRelatedImages,
 	Explanation: report.Explanation{
 		Cause: "Tools that mirror an operator for a disconnected cluster copy the images in `spec.relatedImages`. " +
-			"This ClusterServiceVersion has that list, and deploys an image that is not in it.",
+			"This ClusterServiceVersion deploys an image that is not in that list, or promises disconnected use and has no list.",
 		Example: `
 relatedImages:
   - name: manager
@@ -30,7 +30,7 @@ relatedImages:
 func olmRelatedImages(_ *Run, subjects []*subject) []finding {
 	var findings []finding
 	for _, o := range operators(subjects) {
-		if len(o.RelatedImages) == 0 {
+		if len(o.RelatedImages) == 0 && !o.Disconnected {
 			continue
 		}
 		related := make([]imageref.Ref, len(o.RelatedImages))
@@ -48,6 +48,9 @@ func olmRelatedImages(_ *Run, subjects []*subject) []finding {
 				continue
 			}
 			message := fmt.Sprintf("%s deploys it, but its relatedImages omit it, so a mirror for a disconnected cluster may lack it", o.Origin.Name)
+			if len(related) == 0 {
+				message = fmt.Sprintf("%s deploys it and promises disconnected use, but has no relatedImages, so a mirror may lack it", o.Origin.Name)
+			}
 			if i := slices.IndexFunc(related, func(listed imageref.Ref) bool { return listed.Repository() == s.ref.Repository() }); i >= 0 {
 				message += " (they list " + related[i].String() + ")"
 			}

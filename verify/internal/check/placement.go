@@ -39,6 +39,9 @@ type daemonSets map[[2]string]*discover.Workload
 func newWorkload(c *schedule.Cluster, found *discover.Workload, templates daemonSets) *workload {
 	w := &workload{Workload: found, cluster: c, kind: cmp.Or(found.OwnerKind, found.Origin.Kind), name: cmp.Or(found.OwnerName, found.Origin.Name)}
 	w.pod = schedule.NewPod(&found.Pod, w.daemon())
+	if !found.Live {
+		w.pod = w.pod.Admitted(&found.Pod)
+	}
 	// Where a pod happens to run today says nothing about where it can run.
 	if found.Live && (w.daemon() || found.Pod.NodeName != "") {
 		w.pod = w.pod.Unbound()

@@ -25,7 +25,8 @@ var platformMissingCheck = definition{
 		Cause: "The image has no entry for a platform that is required and that its workload can be scheduled on. " +
 			"With an index, the pull fails with `no match for platform`. With a lone manifest it succeeds, and " +
 			"the container dies with `exec format error`. A lower variant serves a higher one, but another " +
-			"architecture never does.",
+			"architecture never does. An OLM bundle needs its platforms only if it is an index, and a Wasm image " +
+			"under a runtime class needs none.",
 		Example: `
 required:                    linux/amd64, linux/arm64
 ghcr.io/acme/operator:0.1.0  linux/arm64`,
@@ -75,6 +76,10 @@ func (s *subject) holding(p report.Platform) string {
 func (s *subject) missingRemedy(p report.Platform, lacking []report.Platform) remedy.Steps {
 	if s.holdsBuildCache() {
 		return buildCacheRemedy
+	}
+	if s.bundleIndex() {
+		return remedy.Say("OLM unpacks a bundle on a node, which takes only its own platform from an index. Publish the bundle as a lone manifest, " +
+			"which any node can pull: build it for one platform, with --provenance=false.")
 	}
 	h := s.hints
 	if h.parent != nil && h.parent.Select(p) != nil {

@@ -143,7 +143,7 @@ func reuse(subjects, known []*subject) (fresh []*subject) {
 		byName[s.name] = s
 	}
 	for i, s := range subjects {
-		if old := byName[s.name]; old != nil && len(old.uses) == len(s.uses) && slices.Equal(old.required, s.required) {
+		if old := byName[s.name]; old != nil && len(old.uses) == len(s.uses) && slices.Equal(old.unrevised, s.required) {
 			subjects[i] = old
 		} else {
 			fresh = append(fresh, s)

@@ -6,8 +6,8 @@ import (
 	"github.com/archcheck/archcheck/report"
 )
 
-// short-name fires when a Kubernetes source, other than a guess or a sample,
-// names an image without a registry.
+// short-name fires when a Kubernetes source names an image without a registry.
+// Of guesses, only the containers of pod templates count.
 var shortNameCheck = definition{
 	check:    report.ShortName,
 	title:    "names no registry",
@@ -24,7 +24,11 @@ image: redis:7.4`,
 }
 
 func shortName(s *subject) []finding {
-	uses := s.usesWhere(func(u *use) bool { return u.Kubernetes && !u.weak() && !imageref.HasRegistry(u.Origin.Written) })
+	uses := s.usesWhere(func(u *use) bool {
+		// The tag of a pod template's image may be in doubt, but not that a node resolves its name.
+		inTemplate := u.Container != nil && !u.Superseded
+		return u.Kubernetes && (!u.weak() || inTemplate) && !imageref.HasRegistry(u.Origin.Written)
+	})
 	if len(uses) == 0 || s.ref.Path == "" || s.scaffold() != "" {
 		return nil
 	}

@@ -25,6 +25,8 @@ type subject struct {
 	others string
 	// required is every platform that some use holds it to.
 	required []report.Platform
+	// unrevised is what was required before the image had been read.
+	unrevised []report.Platform
 
 	// image is nil if the registry was not asked.
 	image    *inspect.Image
@@ -100,6 +102,7 @@ func (r *Run) subjects(refs []discover.Reference) []*subject {
 			s.required = append(s.required, u.held...)
 		}
 		s.required = platform.Set(s.required)
+		s.unrevised = s.required
 	}
 	return subjects
 }
@@ -109,12 +112,13 @@ func (s *subject) skip(what, why string) { s.skips = append(s.skips, s.skipped(w
 
 func (s *subject) summary() report.Image {
 	image := report.Image{Image: s.name, Origins: origins(s.uses), Required: []report.Platform{}}
-	if !s.data() {
+	hasPlatforms := !s.data() || s.bundleIndex()
+	if hasPlatforms {
 		image.Required, image.RequiredBy = s.required, s.basis()
 	}
 	if s.readable() {
 		image.Digest, image.MediaType, image.Platforms = s.image.Digest, s.image.MediaType, []report.Platform{}
-		if !s.data() {
+		if hasPlatforms {
 			image.Platforms, image.Compression = s.image.Platforms(), s.compression()
 		}
 	}

@@ -1,0 +1,77 @@
+package imagescan
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/archcheck/archcheck/internal/document"
+)
+
+// parameters are a pipeline's, by the name under which its steps use them.
+type parameters map[string]parameter
+
+type parameter struct {
+	value string
+	// given says that a caller passed the value, which then outranks a default.
+	given bool
+}
+
+// parameterUse matches $(params.x), $(params["x"]) and {{inputs.parameters.x}}.
+var parameterUse = regexp.MustCompile(`\$\((?:inputs\.)?(params[-\w."'\[\]]+)\)|\{\{\s*([-\w.]+)\s*\}\}`)
+
+var bracketsToDots = strings.NewReplacer(`["`, ".", `['`, ".", `"]`, "", `']`, "")
+
+// with returns the parameters that hold inside a map, which may declare or pass some.
+func (outer parameters) with(node *yaml.Node) parameters {
+	inner := parameters{}
+	for _, item := range document.Items(node, "params") {
+		name := "params." + document.String(item, "name")
+		if value := document.Get(item, "value"); value != nil {
+			inner[name] = parameter{outer.fill(document.String(value)), true}
+		} else if value := document.String(item, "default"); value != "" && !outer[name].given {
+			inner[name] = parameter{value: value}
+		}
+	}
+	// A workflow's arguments are global, and are also the inputs of its first template.
+	if document.Get(node, "templates") != nil {
+		for _, item := range document.Items(node, "arguments", "parameters") {
+			name, p := document.String(item, "name"), parameter{value: valueOrDefault(item)}
+			inner["workflow.parameters."+name], inner[document.String(node, "entrypoint")+" "+name] = p, p
+		}
+	}
+	for _, item := range document.Items(node, "inputs", "parameters") {
+		name := document.String(item, "name")
+		passed := outer[document.String(node, "name")+" "+name].value
+		inner["inputs.parameters."+name] = parameter{value: cmp.Or(passed, outer.fill(valueOrDefault(item)))}
+	}
+	if len(inner) == 0 {
+		return outer
+	}
+	all := parameters{}
+	maps.Copy(all, outer)
+	maps.Copy(all, inner)
+	return all
+}
+
+func valueOrDefault(item *yaml.Node) string {
+	return cmp.Or(document.String(item, "value"), document.String(item, "default"))
+}
+
+// fill replaces each parameter in text that has a value, if that could be part of a reference.
+func (p parameters) fill(text string) string {
+	if len(p) == 0 || len(text) > maxReference {
+		return text
+	}
+	return parameterUse.ReplaceAllStringFunc(text, func(use string) string {
+		match := parameterUse.FindStringSubmatch(use)
+		value := p[bracketsToDots.Replace(match[1]+match[2])].value
+		if value == "" || len(value) > maxReference {
+			return use
+		}
+		return value
+	})
+}
