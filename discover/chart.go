@@ -182,7 +182,7 @@ func use(ref *Reference) string {
 	facts := []any{ref.Image, o.Via, o.Kind, o.Name, o.Namespace, o.Container, o.Field}
 	if ref.Workload != nil {
 		pod := ref.Workload.Pod
-		facts = append(facts, pod.NodeSelector, pod.Affinity, pod.Tolerations, pod.OS, pod.NodeName, pod.RuntimeClassName)
+		facts = append(facts, pod.NodeSelector, pod.Affinity, pod.Tolerations, pod.OS, pod.NodeName, pod.RuntimeClassName, pod.ImagePullSecrets)
 	}
 	if ref.Container != nil {
 		facts = append(facts, ref.Container.Command, ref.Container.Args)

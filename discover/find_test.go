@@ -42,6 +42,9 @@ func describe(result *Result, err error) string {
 		}
 		out.WriteString("\n")
 	}
+	for _, unread := range result.Unread {
+		out.WriteString("unread: " + filepath.ToSlash(unread.Err.Error()) + "\n")
+	}
 	for _, note := range result.Notes {
 		out.WriteString("note: " + note + "\n")
 	}

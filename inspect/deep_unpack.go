@@ -8,6 +8,7 @@ import (
 	"github.com/archcheck/archcheck/inspect/internal/layer"
 	"github.com/archcheck/archcheck/internal/oci"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/internal/phrase"
 	"github.com/archcheck/archcheck/report"
 )
@@ -50,7 +51,7 @@ func (e Entry) Obstacles() []Obstacle {
 // Those of a Wasm image do not, and schema 1 gives none.
 func (e Entry) unpacks() bool {
 	notArchive := func(l Layer) bool { return !strings.Contains(l.MediaType, ".tar") }
-	return !e.Data && e.Config != nil && e.Layers != nil && !oci.IsSchema1(e.MediaType) && !slices.ContainsFunc(e.Layers, notArchive)
+	return !e.Data && platform.Arch(e.Target()) != "wasm" && e.Config != nil && e.Layers != nil && !oci.IsSchema1(e.MediaType) && !slices.ContainsFunc(e.Layers, notArchive)
 }
 
 // layerObstacles holds the layers that were read, by digest, to the entry's config.

@@ -88,6 +88,9 @@ func (s *scanner) compose(fields []field, at place) map[*yaml.Node]bool {
 		if !ok || !r.fits(text) {
 			continue
 		}
+		if r == namePart && s.known.Images[f.value] != "" {
+			r = imagePart
+		}
 		if stems == nil {
 			stems = map[string]*parts{}
 		}
@@ -108,6 +111,10 @@ func (s *scanner) compose(fields []field, at place) map[*yaml.Node]bool {
 				p.text[repositoryPart] = shared.text[repositoryPart]
 			}
 		}
+		// Beside a whole image, a repository without a host is more likely one of code.
+		if p.imagePath != "" && versioned(p.text[imagePart]) && !isPrefix(p.text[registryPart]+p.text[repositoryPart]) {
+			p.text[repositoryPart] = ""
+		}
 		text, main := p.join(at)
 		if text == "" || s.known.Secret {
 			continue
@@ -125,7 +132,8 @@ func (s *scanner) compose(fields []field, at place) map[*yaml.Node]bool {
 			for _, r := range []role{registryPart, tagPart, versionPart, digestPart} {
 				used[p.fields[r].value] = true
 			}
-			m.Field, m.Weak, where.imagePath = p.imagePath, !versioned(text), p.imagePath
+			m.Field, where.imagePath = p.imagePath, p.imagePath
+			m.Weak = !versioned(text) && s.known.Images[main.value] == "" // its tag is chosen at run time
 			s.emit(where, m)
 		case weigh(text, names) != none && parses(text):
 			m.Weak, m.Split = true, imageref.HasRegistry(text) && versioned(text)

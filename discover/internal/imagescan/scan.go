@@ -171,7 +171,8 @@ func (s *scanner) mapping(node *yaml.Node, at place) {
 		return
 	}
 	at = at.withDefaults(node)
-	at.off = at.off || isSwitchedOff(node)
+	// The entries of a ConfigMap need have nothing to do with each other.
+	at.off = at.off || (at.key.text != "data" && isSwitchedOff(node))
 	at.step = isStep(node, at.key)
 	at.parameters = at.parameters.with(node)
 	if at.imagePath = s.known.Images[node]; at.imagePath != "" {

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/archcheck/archcheck/internal/document"
 )
 
@@ -129,6 +131,7 @@ func TestWhatIsPulled(t *testing.T) {
 		{`image: {repository: ghcr.io/a/b, tag: "1.2.3` + digest + `"}`, "?ghcr.io/a/b:1.2.3" + digest},
 		{`image: {tag: "stable` + digest + `"}`, ""},
 		{`{a: {enabled: false, side: {image: "a/off:1"}}, b: {enabled: true, image: "a/on:1"}}`, "?a/off:1 a/on:1"},
+		{`{kind: ConfigMap, data: {enabled: "false", helperImage: "a/on:1"}}`, "a/on:1"},
 		{`{disabled: true, containers: [{image: "a/off:1"}]}`, "?a/off:1"},
 		{`{kind: ConfigMap, data: {_example: "image: a/x:1", c.example.yaml: "image: a/y:1", example.com: "image: a/z:1", SAMPLE_IMAGE: "a/w:1"}}`,
 			"?a/x:1 ?a/y:1 a/w:1 a/z:1"},
@@ -150,6 +153,28 @@ func TestWhatIsPulled(t *testing.T) {
 	} {
 		if got := scan(t, c[0], textOf); got != c[1] {
 			t.Errorf("%s:\n got %q\nwant %q", c[0], got, c[1])
+		}
+	}
+}
+
+func TestKnownParts(t *testing.T) {
+	for _, c := range [][3]string{
+		{"", `{registry: r.example, repository: a/b, tag: 1.10}`, "r.example/a/b:1.10"},
+		{"", `{name: postgres, version: "17", enabled: false}`, "postgres:17"},
+		{"", `{repository: a/b}`, "?a/b"},
+		{"name", `{repository: r.example/a, name: b, version: v1}`, "r.example/a/b:v1"},
+		{"image", `{registry: r.example, image: a/b}`, "r.example/a/b"},
+		{"image", `{repository: acme/code, image: "a/b:1"}`, "a/b:1"},
+		{"tag", `{repository: a/b, tag: v1}`, "a/b:v1"},
+	} {
+		docs, err := document.Parse("test", []byte("engine: "+c[1]))
+		if err != nil {
+			t.Fatal(err)
+		}
+		known := Known{Images: map[*yaml.Node]string{document.Get(docs[0], strings.Fields("engine "+c[0])...): "path"}}
+		found := Scan(docs[0], known)
+		if len(found) != 1 || found[0].Text != strings.TrimPrefix(c[2], "?") || found[0].Weak != (c[2][0] == '?') {
+			t.Errorf("engine.%s in %s: got %+v, want %s", c[0], c[1], found, c[2])
 		}
 	}
 }

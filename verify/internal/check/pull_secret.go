@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -29,11 +30,14 @@ Job migrate     the same private image, and no imagePullSecrets`,
 func pullSecret(r *Run, subjects []*subject) []finding {
 	all := r.workloads(subjects)
 	// Without a pod that has a secret for a registry, the nodes may well log in to it themselves.
-	models := map[string]*workload{}
+	// A secret that only a profile gives says nothing about the pods outside it.
+	type scope struct{ registry, profile string }
+	models := map[scope]*workload{}
 	for _, w := range all {
 		for _, p := range w.pulls {
-			if registry := p.subject.ref.Registry; models[registry] == nil && len(w.pullSecrets()) > 0 {
-				models[registry] = w
+			in := scope{p.subject.ref.Registry, p.Origin.Profile}
+			if models[in] == nil && len(w.pullSecrets()) > 0 {
+				models[in] = w
 			}
 		}
 	}
@@ -44,7 +48,8 @@ func pullSecret(r *Run, subjects []*subject) []finding {
 			continue
 		}
 		for _, p := range w.pulls {
-			model := models[p.subject.ref.Registry]
+			registry := p.subject.ref.Registry
+			model := cmp.Or(models[scope{registry, p.Origin.Profile}], models[scope{registry, ""}])
 			if model == nil || !p.subject.needsSecret() {
 				continue
 			}
