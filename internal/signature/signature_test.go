@@ -25,11 +25,11 @@ const (
 	issuer   = "https://issuer.example"
 )
 
-// lab is a registry that the test is logged in to, and a Sigstore that stands
-// in for the public one.
 // lasting makes a fault one that is not waited out.
 const lasting = "Retry-After: 3600"
 
+// lab is a registry that the test is logged in to, and a Sigstore that stands
+// in for the public one.
 type lab struct {
 	t         *testing.T
 	reg       *testregistry.Registry

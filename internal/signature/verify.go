@@ -49,20 +49,36 @@ type Verifier struct {
 	root root.TrustedMaterial
 }
 
+// identityPattern matches the identities that written stands for. A * at the end is
+// any rest. One before a written @ does not pass over another, since the branch that
+// follows that in a workflow's identity can have any name.
+func identityPattern(written string) (*regexp.Regexp, error) {
+	stem, end := strings.TrimRight(written, "*"), "$"
+	if stem != written {
+		end = ""
+	}
+	fixed, _, inner := strings.Cut(stem, "*")
+	hasHost := strings.Count(fixed, "/") >= strings.Count("https://host/", "/")
+	if inner && strings.Contains(stem, "/") && !hasHost {
+		return nil, fmt.Errorf("the identity %s must spell out its scheme and host before a *, as in https://github.com/acme/*", written)
+	}
+	pattern := regexp.QuoteMeta(stem)
+	pattern = strings.Replace(pattern, `\*`, "[^@]*", strings.Count(stem[:max(strings.Index(stem, "@"), 0)], "*"))
+	return regexp.Compile("^" + strings.ReplaceAll(pattern, `\*`, ".*") + end)
+}
+
 // NewVerifier reads the key and the trusted root that a requirement names. It
 // contacts nobody.
 func NewVerifier(want policy.Signature) (*Verifier, error) {
 	v := &Verifier{want: want}
 	var err error
-	switch prefix, open := strings.CutSuffix(want.Identity, "*"); {
+	switch {
 	case want.Key != "":
 		v.keys, err = loadPublicKey(want.Key)
-	case prefix == "" || want.Issuer == "":
+	case strings.Trim(want.Identity, "*@") == "" || want.Issuer == "":
 		err = errors.New("a signature needs a key, or an issuer and an identity that is more than *")
-	case open:
-		v.identity, err = regexp.Compile("^" + regexp.QuoteMeta(prefix))
 	default:
-		v.identity, err = regexp.Compile("^" + regexp.QuoteMeta(prefix) + "$")
+		v.identity, err = identityPattern(want.Identity)
 	}
 	if err != nil {
 		return nil, err
