@@ -92,18 +92,12 @@ func (d *dump) read(path string, stdin io.Reader) error {
 	if err != nil {
 		return err
 	}
-	docs, err := document.Parse(d.file, data)
-	if err != nil {
-		return err
-	}
-	for _, doc := range docs {
-		document.EachObject(doc, func(object *yaml.Node, kind string) {
-			if err == nil {
-				err = d.add(object, kind)
-			}
-		})
-	}
-	return err
+	malformed := document.EachObjectIn(d.file, data, func(object *yaml.Node, kind string) {
+		if err == nil {
+			err = d.add(object, kind)
+		}
+	})
+	return cmp.Or(malformed, err)
 }
 
 // shown returns a path as reports give it: relative to the working folder.
@@ -180,7 +174,7 @@ func (d *dump) addPod(object *yaml.Node) error {
 	if pod.Object.Name == "" { // it would take the place of another such pod
 		return errors.New("a Pod has no metadata.name")
 	}
-	pod.Object.ManagedFields = nil
+	trim(pod.Object)
 	pod.Origin = report.Origin{Namespace: pod.Object.Namespace, File: d.file, Line: object.Line}
 	for _, list := range []string{"initContainers", "containers"} {
 		for _, container := range document.Items(object, "spec", list) {
@@ -190,6 +184,9 @@ func (d *dump) addPod(object *yaml.Node) error {
 	d.Pods = put(d.Pods, d.podAt, pod.Object.Namespace+"/"+pod.Object.Name, pod)
 	return nil
 }
+
+// trim drops the bulk of a pod that says nothing of whether it can start.
+func trim(pod *corev1.Pod) { pod.ManagedFields, pod.Annotations = nil, nil }
 
 // put appends item to list, or replaces the one that has the same key.
 func put[T any](list []T, at map[string]int, key string, item T) []T {

@@ -115,7 +115,7 @@ func (c *Client) Read(ctx context.Context) (*Snapshot, error) {
 	if c.Namespace != "" {
 		path = "namespaces/" + c.Namespace + "/pods"
 	}
-	pods, fault := list(ctx, c, path, func(pod *corev1.Pod) { pod.ManagedFields = nil })
+	pods, fault := list(ctx, c, path, trim)
 	if fault != nil {
 		return nil, fault
 	}

@@ -1,0 +1,213 @@
+package document
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strconv"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// EachObjectIn is [Parse] and then [EachObject] on every document, for a text too
+// large for that: a tree takes about 15 times the memory of its text. It parses the
+// items of a list, and the documents of a stream, one at a time.
+//
+// If those cannot be parsed apart, as when they share an anchor, it starts again with
+// the whole. So visit must not mind being given an object twice.
+func EachObjectIn(name string, text []byte, visit func(object *yaml.Node, kind string)) error {
+	if outlines, ok := split(text); ok && visitOutlines(outlines, visit) {
+		return nil
+	}
+	docs, err := Parse(name, text)
+	for _, doc := range docs {
+		EachObject(doc, visit)
+	}
+	return err
+}
+
+// piece is a part of a text that can be parsed alone.
+type piece struct {
+	text []byte
+	// before is how many lines precede it.
+	before int
+}
+
+// outline is a document in which a small map stands for each element of "items".
+type outline struct {
+	piece
+	items []piece
+	// dashed says that each item is written as a list of one.
+	dashed bool
+}
+
+// standIn is the key of those maps, whose value is the index of the item.
+const standIn = "archcheck item"
+
+// leaveOut adds an item, and its stand-in with as many line ends.
+func (o *outline) leaveOut(lead string, item piece) {
+	o.text = fmt.Appendf(o.text, "%s{%q: %d}", lead, standIn, len(o.items))
+	o.text = append(o.text, bytes.Repeat(newline, bytes.Count(item.text, newline))...)
+	o.items = append(o.items, item)
+}
+
+var newline = []byte("\n")
+
+// visitOutlines reports whether every piece could be parsed.
+func visitOutlines(outlines []*outline, visit func(object *yaml.Node, kind string)) bool {
+	for _, o := range outlines {
+		docs, ok := o.parse()
+		for _, doc := range docs {
+			EachObject(doc, func(object *yaml.Node, kind string) {
+				i, err := strconv.Atoi(String(object, standIn))
+				if err != nil || i < 0 || i >= len(o.items) {
+					visit(object, kind)
+				} else if ok {
+					ok = o.visitItem(i, kind, visit)
+				}
+			})
+		}
+		if !ok {
+			return false
+		}
+	}
+	return true
+}
+
+func (o *outline) visitItem(i int, implied string, visit func(object *yaml.Node, kind string)) bool {
+	items, ok := o.items[i].parse()
+	if o.dashed && len(items) == 1 {
+		items = Items(items[0])
+	}
+	for _, item := range items {
+		eachObject(item, implied, visit)
+	}
+	return ok
+}
+
+// parse refuses anchors, since the limit on aliases is one for the whole text.
+func (p piece) parse() (docs []*yaml.Node, ok bool) {
+	docs, err := Parse("", p.text)
+	ok = err == nil
+	var place func(node *yaml.Node)
+	place = func(node *yaml.Node) {
+		node.Line += p.before
+		ok = ok && node.Anchor == ""
+		for i := 0; ok && i < len(node.Content); i++ {
+			place(node.Content[i])
+		}
+	}
+	for _, doc := range docs {
+		place(doc)
+	}
+	if !ok {
+		return nil, false
+	}
+	return docs, true
+}
+
+// split outlines the documents of text, if it can.
+func split(text []byte) (outlines []*outline, ok bool) {
+	if startsAsJSON(text) {
+		return splitJSON(text)
+	}
+	return splitYAML(text), true
+}
+
+// splitYAML goes by indentation, as kubectl prints a list. A cut through a quoted
+// scalar or a flow collection leaves a piece that does not parse.
+func splitYAML(text []byte) []*outline {
+	outlines := []*outline{{dashed: true}}
+	inItems := false
+	for at, number := 0, 0; at < len(text); {
+		o, line := outlines[len(outlines)-1], firstLine(text[at:])
+		indent, content := cutIndent(line)
+		if inItems && (bytes.HasPrefix(content, []byte("- ")) || string(content) == "-") {
+			item := text[at : at+len(line)+indentedLength(text[at+len(line):], indent)]
+			o.leaveOut(string(line[:indent])+"- ", piece{item, number})
+			at, number = at+len(item), number+bytes.Count(item, newline)
+			continue
+		}
+		if indent == 0 && string(content) == "---" {
+			o = &outline{piece: piece{before: number}, dashed: true}
+			outlines = append(outlines, o)
+		}
+		if !isBlank(content) {
+			inItems = indent == 0 && string(content) == "items:"
+		}
+		o.text = append(o.text, line...)
+		at, number = at+len(line), number+1
+	}
+	return outlines
+}
+
+// indentedLength returns the length of the first lines of text that are indented
+// by more than indent, or blank.
+func indentedLength(text []byte, indent int) (length int) {
+	for line := range bytes.Lines(text) {
+		if own, content := cutIndent(line); own <= indent && !isBlank(content) {
+			break
+		}
+		length += len(line)
+	}
+	return length
+}
+
+func firstLine(text []byte) []byte {
+	for line := range bytes.Lines(text) {
+		return line
+	}
+	return nil
+}
+
+func cutIndent(line []byte) (indent int, content []byte) {
+	content = bytes.TrimLeft(line, " ")
+	return len(line) - len(content), bytes.TrimSpace(content)
+}
+
+func isBlank(content []byte) bool { return len(content) == 0 || content[0] == '#' }
+
+// splitJSON reports whether text is a stream of JSON objects.
+func splitJSON(text []byte) (outlines []*outline, ok bool) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	var copied, lines int
+	// next returns the text from the last piece up to end.
+	next := func(end int) piece {
+		p := piece{text[copied:end], lines}
+		copied, lines = end, lines+bytes.Count(p.text, newline)
+		return p
+	}
+	read := func(want json.Delim) bool {
+		token, _ := decoder.Token()
+		return token == want
+	}
+	for read('{') {
+		o := &outline{piece: piece{before: lines}}
+		var value json.RawMessage
+		for decoder.More() {
+			if key, _ := decoder.Token(); key != "items" {
+				if decoder.Decode(&value) != nil {
+					return nil, false
+				}
+				continue
+			}
+			if !read('[') {
+				return nil, false
+			}
+			for decoder.More() && decoder.Decode(&value) == nil {
+				end := int(decoder.InputOffset())
+				o.text = append(o.text, next(end-len(value)).text...)
+				o.leaveOut("", next(end))
+			}
+			if !read(']') {
+				return nil, false
+			}
+		}
+		if !read('}') {
+			return nil, false
+		}
+		o.text = append(o.text, next(int(decoder.InputOffset())).text...)
+		outlines = append(outlines, o)
+	}
+	return outlines, len(bytes.TrimSpace(text[copied:])) == 0
+}
