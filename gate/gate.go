@@ -10,10 +10,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/builds"
 	"github.com/archcheck/archcheck/internal/phrase"
 	"github.com/archcheck/archcheck/internal/registry"
 	"github.com/archcheck/archcheck/policy"
@@ -144,17 +148,29 @@ func (g *Gate) Verify(ctx context.Context) (*report.Report, error) {
 	return g.judge(parts), nil
 }
 
-// verifyEach returns a report for each release.
+// verifyEach returns a report for each release. They read their verdicts one after
+// another, and only then look for remedies, which must not use up a quota first.
 func (g *Gate) verifyEach(ctx context.Context) ([]*report.Report, error) {
-	var parts []*report.Report
-	for _, r := range g.releases {
-		part, err := r.verify(ctx, g.opts.verify(r.policy))
-		if err != nil {
-			return nil, err
-		}
-		parts = append(parts, part)
+	parts := make([]*report.Report, len(g.releases))
+	budget, allRead := new(registry.Budget), make(chan struct{})
+	group, ctx := errgroup.WithContext(ctx)
+	for i, r := range g.releases {
+		read := make(chan struct{})
+		endRead := sync.OnceFunc(func() { close(read) })
+		turn := builds.WithTurn(ctx, func() *registry.Budget {
+			endRead()
+			<-allRead
+			return budget
+		})
+		group.Go(func() (err error) {
+			defer endRead()
+			parts[i], err = r.verify(turn, g.opts.verify(r.policy))
+			return err
+		})
+		<-read
 	}
-	return parts, nil
+	close(allRead)
+	return parts, group.Wait()
 }
 
 // judge joins the releases' reports, and gives the verdict on the whole.

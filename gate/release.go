@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 
 	"github.com/archcheck/archcheck/discover"
+	"github.com/archcheck/archcheck/internal/builds"
+	"github.com/archcheck/archcheck/internal/registry"
 	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
 	"github.com/archcheck/archcheck/verify"
@@ -22,7 +24,8 @@ type release struct {
 func (r *release) verify(ctx context.Context, opts verify.Options) (*report.Report, error) {
 	if r.earlier != nil {
 		var err error
-		if opts.Baseline, err = verify.Run(ctx, r.earlier, opts); err != nil {
+		noRemedies := builds.WithTurn(ctx, func() *registry.Budget { return nil })
+		if opts.Baseline, err = verify.Run(noRemedies, r.earlier, opts); err != nil {
 			return nil, err
 		}
 	}

@@ -65,7 +65,8 @@ func NewClient(opts Options) (*Client, error) {
 	c := &Client{cache: cache.Open(opts.CacheDir), layers: newLayerReader(opts.Progress)}
 	var err error
 	c.transport, err = transport.New(transport.Options{
-		PlainHTTP: opts.PlainHTTP, Insecure: opts.Insecure, CAFile: opts.CAFile, Concurrency: opts.Concurrency, Log: opts.Log,
+		PlainHTTP: opts.PlainHTTP, Insecure: opts.Insecure, CAFile: opts.CAFile, Concurrency: opts.Concurrency,
+		Cache: c.cache, Log: opts.Log,
 	})
 	if err != nil {
 		return nil, err

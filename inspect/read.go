@@ -41,6 +41,7 @@ func (c *Client) Image(ctx context.Context, name string, want func(report.Platfo
 		return im
 	}
 
+	defer c.registry.Prefetch(ctx, ref, oci.LoadOptions{Want: want})()
 	source, loggedIn := c.transport.Login(ctx, ref.Registry, ref.Path)
 	if !loggedIn {
 		im.CredentialsProblem = source

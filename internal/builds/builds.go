@@ -28,18 +28,14 @@ type Finder struct {
 	// {repo}, {tag}, {os}, {arch} and {variant}.
 	Templates []string
 
-	tags memo.Map[string, []string]
+	listings memo.Map[string, *listing]
+	roots    memo.Map[imageref.Ref, *inspect.Image]
 }
 
 // Candidate is an image of the same release that really is built for a platform.
 type Candidate struct {
 	Image *inspect.Image
 	Entry *inspect.Entry
-}
-
-// Tags lists the tags of ref's repository.
-func (f *Finder) Tags(ctx context.Context, ref imageref.Ref) ([]string, error) {
-	return f.tags.Do(ctx, ref.Repository(), func() ([]string, error) { return f.Client.Tags(ctx, ref.Repository()) })
 }
 
 // find returns the builds of the needed release for want, the likeliest first.
@@ -122,8 +118,9 @@ func (f *Finder) names(ctx context.Context, ref imageref.Ref, want report.Platfo
 		add(expand(template, ref, want))
 	}
 	tags := likelyTags(ref, want)
-	if listed, err := f.Tags(ctx, ref); err == nil || errors.Is(err, fs.ErrNotExist) {
-		tags = slices.DeleteFunc(tagsFor(ref, want), func(tag string) bool { return !slices.Contains(listed, tag) })
+	listed := f.list(ctx, ref)
+	if err := listed.err; err == nil || errors.Is(err, fs.ErrNotExist) {
+		tags = slices.DeleteFunc(tagsFor(ref, want), func(tag string) bool { return !listed.has[tag] })
 	} else if _, ok := errors.AsType[*transport.Fault](err); ok {
 		fault = fmt.Errorf("the tags of %s: %w", ref.Repository(), err)
 	}

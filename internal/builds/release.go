@@ -1,18 +1,17 @@
 package builds
 
 import (
-	"cmp"
 	"context"
-	"regexp"
+	"errors"
 	"slices"
 	"strings"
 
-	"github.com/Masterminds/semver/v3"
 	"github.com/agnivade/levenshtein"
 
 	"github.com/archcheck/archcheck/inspect"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/oci/platform"
+	"github.com/archcheck/archcheck/internal/registry"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -23,73 +22,14 @@ const (
 	parentTried = 20
 )
 
-type release struct {
-	tag     string
-	version *semver.Version
-}
-
-var (
-	prerelease = regexp.MustCompile(`^(alpha|beta|rc|pre|dev)[-.]?\d*$`)
-	digits     = regexp.MustCompile(`\d+`)
-)
-
-// flavour is what sets a line of tags apart, such as -alpine. Prereleases
-// belong to the plain line.
-func flavour(v *semver.Version) string {
-	if prerelease.MatchString(v.Prerelease()) {
-		return ""
-	}
-	return digits.ReplaceAllString(v.Prerelease(), "")
-}
-
-// SameLine reports whether two tags are versions of one flavour, as 1.4-alpine
-// and 2.0-alpine are.
-func SameLine(a, b string) bool {
-	first, errA := semver.NewVersion(a)
-	second, errB := semver.NewVersion(b)
-	return errA == nil && errB == nil && flavour(first) == flavour(second)
-}
-
-// neighbours returns the versions in tag's line: the newer ones from the next
-// up, and the older ones from the last down. If tag is no version, all are older.
-func neighbours(tag string, tags []string) (newer, older []string) {
-	own, err := semver.NewVersion(tag)
-	var line []release
-	for _, other := range tags {
-		v, otherErr := semver.NewVersion(other)
-		switch {
-		case otherErr != nil || other == tag:
-		case err != nil && v.Prerelease() == "" && strings.Contains(other, "."),
-			err == nil && flavour(v) == flavour(own) && (own.Prerelease() != "" || v.Prerelease() == "") &&
-				strings.Contains(other, ".") == strings.Contains(tag, "."):
-			line = append(line, release{other, v})
-		}
-	}
-	slices.SortFunc(line, func(a, b release) int { return cmp.Or(a.version.Compare(b.version), cmp.Compare(a.tag, b.tag)) })
-	for _, r := range line {
-		if err == nil && !r.version.LessThan(own) {
-			newer = append(newer, r.tag)
-		} else {
-			older = append(older, r.tag)
-		}
-	}
-	slices.Reverse(older)
-	return newer, older
-}
-
-func first(tags []string, n int) []string { return tags[:min(n, len(tags))] }
-
 // Release returns the nearest release to ref whose images for all of want are
 // in order, preferring newer ones. It returns nil if it finds none.
 func (f *Finder) Release(ctx context.Context, ref imageref.Ref, want []report.Platform) *inspect.Image {
-	tags, _ := f.Tags(ctx, ref)
-	newer, older := neighbours(ref.Tag, tags)
-	if len(newer) > newerTried {
-		newer = append(newer[:newerTried-1], newer[len(newer)-1])
-	}
+	newer, older := f.list(ctx, ref).neighbours(ref.Tag, newerTried)
 	for _, tag := range slices.Concat(newer, first(older, olderTried)) {
-		if im := f.Whole(ctx, ref.WithTag(tag), want); im != nil {
-			return im
+		im, err := f.whole(ctx, ref.WithTag(tag), want)
+		if im != nil || errors.Is(err, registry.ErrBudget) {
+			return im // past one that was not read, none is known to be the nearest
 		}
 	}
 	return nil
@@ -97,14 +37,40 @@ func (f *Finder) Release(ctx context.Context, ref imageref.Ref, want []report.Pl
 
 // Whole returns the image at ref if its images for all of want are in order.
 func (f *Finder) Whole(ctx context.Context, ref imageref.Ref, want []report.Platform) *inspect.Image {
-	im := f.Client.Image(ctx, ref.String(), func(have report.Platform) bool {
+	im, _ := f.whole(ctx, ref, want)
+	return im
+}
+
+// whole opens entries only if the index lists all of want, since each costs a pull.
+func (f *Finder) whole(ctx context.Context, ref imageref.Ref, want []report.Platform) (*inspect.Image, error) {
+	root := f.root(ctx, ref)
+	if root.Err != nil || slices.ContainsFunc(want, func(p report.Platform) bool { return root.Select(p) == nil }) {
+		return nil, root.Err
+	}
+	im := f.Client.Image(ctx, ref.WithDigest(root.Digest).String(), func(have report.Platform) bool {
 		return slices.ContainsFunc(want, func(p report.Platform) bool { return platform.Serves(have, p) })
 	})
-	if im.Err != nil || slices.ContainsFunc(want, func(p report.Platform) bool {
-		e := im.Select(p)
-		return Candidate{im, e}.unusable(p) != "" || e.Nested
-	}) {
-		return nil
+	if im.Err != nil {
+		return nil, im.Err
+	}
+	im.Name, im.Rewritten = root.Name, root.Rewritten
+	for _, p := range want {
+		if e := im.Select(p); e == nil {
+			return nil, nil
+		} else if (Candidate{im, e}).unusable(p) != "" || e.Nested {
+			return nil, e.Err
+		}
+	}
+	return im, nil
+}
+
+// root reads the image at ref once, and opens no entry that names a platform.
+func (f *Finder) root(ctx context.Context, ref imageref.Ref) *inspect.Image {
+	im, err := f.roots.Do(ctx, ref, func() (*inspect.Image, error) {
+		return f.Client.Image(ctx, ref.String(), func(report.Platform) bool { return false }), ctx.Err()
+	})
+	if err != nil {
+		return &inspect.Image{Name: ref.String(), Err: err}
 	}
 	return im
 }
@@ -115,7 +81,7 @@ func (f *Finder) Whole(ctx context.Context, ref imageref.Ref, want []report.Plat
 func (f *Finder) Tagged(ctx context.Context, ref imageref.Ref, search bool, match func(*inspect.Image) bool) *inspect.Image {
 	holder := func(tags ...string) *inspect.Image {
 		for _, tag := range tags {
-			im := f.Client.Image(ctx, ref.WithTag(tag).String(), func(report.Platform) bool { return false })
+			im := f.root(ctx, ref.WithTag(tag))
 			if im.Err == nil && match(im) {
 				return im
 			}
@@ -130,21 +96,25 @@ func (f *Finder) Tagged(ctx context.Context, ref imageref.Ref, search bool, matc
 	if !search {
 		return nil
 	}
-	tags, _ := f.Tags(ctx, ref)
-	_, versions := neighbours("", tags)
-	others := slices.DeleteFunc(slices.Clone(first(tags, 1000)), func(tag string) bool {
-		return strings.HasPrefix(tag, "sha256-") || slices.Contains(first(versions, parentTried), tag)
+	listed := f.list(ctx, ref)
+	_, versions := listed.neighbours("", parentTried)
+	others := slices.DeleteFunc(slices.Clone(first(listed.tags, 1000)), func(tag string) bool {
+		return strings.HasPrefix(tag, "sha256-") || slices.Contains(versions, tag)
 	})
 	return holder(first(slices.Concat(versions, others), parentTried)...)
 }
 
 // Near returns up to three existing tags that ref's absent one may have been meant for.
 func (f *Finder) Near(ctx context.Context, ref imageref.Ref) []string {
-	tags, _ := f.Tags(ctx, ref)
-	newer, older := neighbours(ref.Tag, tags)
+	listed := f.list(ctx, ref)
+	tags := listed.tags
+	newer, older := listed.neighbours(ref.Tag, newerTried)
 	near := slices.Concat(first(newer, 1), first(older, 1))
 	best, distance := "", 3
 	for _, tag := range tags {
+		if max(len(tag)-len(ref.Tag), len(ref.Tag)-len(tag)) >= distance {
+			continue // no nearer than the difference in length
+		}
 		if d := levenshtein.ComputeDistance(strings.ToLower(tag), strings.ToLower(ref.Tag)); d < distance && d < len(tag) && tag != ref.Tag {
 			best, distance = tag, d
 		}

@@ -13,7 +13,7 @@ func TestNeighboursStayInOneLine(t *testing.T) {
 		"1.10.0-rc.2":  "1.10.0 1.11.0-rc.1 | 1.9.0 1.2.0",
 		"latest":       " | 1.10.0 1.9.0 1.2.0",
 	} {
-		newer, older := neighbours(tag, tags)
+		newer, older := newListing(tags, nil).neighbours(tag, newerTried)
 		if got := strings.Join(newer, " ") + " | " + strings.Join(older, " "); got != want {
 			t.Errorf("%s: got %q, want %q", tag, got, want)
 		}

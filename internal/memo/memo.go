@@ -46,6 +46,14 @@ func (m *Map[K, V]) Do(ctx context.Context, key K, work func() (V, error)) (V, e
 	}
 }
 
+// Put records value for key, unless there is a result or work is running.
+func (m *Map[K, V]) Put(key K, value V) {
+	if c, mine := m.join(key); mine {
+		c.value = value
+		close(c.done)
+	}
+}
+
 // Forget drops the result for key, if there is one and stale says so. Work that
 // is still running is left alone.
 func (m *Map[K, V]) Forget(key K, stale func(V) bool) {

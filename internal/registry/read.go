@@ -67,33 +67,39 @@ func (r *repository) Manifest(ctx context.Context, tagOrDigest string) (digest.D
 	return digest.Digest(tagOrDigest), data, err
 }
 
-func (r *repository) manifestByTag(ctx context.Context, tag string) (digest.Digest, []byte, error) {
-	cache := r.client.cache
+// seenKey is the cache's key for the digest that the tag of ref last had. That is
+// only a hint of what to ask for, and earlier releases left it empty.
+func seenKey(ref imageref.Ref) string { return "seen " + ref.WithTag(ref.Tag).String() }
+
+func (r *repository) manifestByTag(ctx context.Context, tag string) (d digest.Digest, data []byte, err error) {
+	cache, key := r.client.cache, seenKey(r.ref.WithTag(tag))
 	// A HEAD is free on Docker Hub, but a wasted round trip for a tag never seen.
-	seen := "seen " + r.ref.WithTag(tag).String()
-	if _, ok := cache.Get(seen); ok {
-		d, err := r.Resolve(ctx, tag)
-		if err != nil {
+	last, seen := cache.Get(key)
+	cached := false
+	if seen {
+		if d, err = r.Resolve(ctx, tag); err != nil {
 			return "", nil, err
 		}
-		if data, ok := cache.Blob(d.String()); ok {
-			return d, data, nil
+		data, cached = cache.Blob(d.String())
+	}
+	if !cached {
+		if d, data, err = r.getManifest(ctx, tag); err != nil {
+			return "", nil, err
 		}
+		cache.PutBlob(d.String(), data)
 	}
-	d, data, err := r.getManifest(ctx, tag)
-	if err != nil {
-		return "", nil, err
+	if string(last) != d.String() {
+		cache.Put(key, []byte(d))
 	}
-	cache.PutBlob(d.String(), data)
-	cache.Put(seen, nil)
-	if r.client.fresh {
-		// A copy reads it again by digest, and Docker Hub would count a second pull.
-		_, _ = r.client.present.Do(ctx, r.ref.WithDigest(d.String()), func() ([]byte, error) { return data, nil })
-	}
+	// A copy or a remedy reads it again by digest, which would be a second pull.
+	r.client.present.Put(r.ref.WithDigest(d.String()), data)
 	return d, data, nil
 }
 
 func (r *repository) getManifest(ctx context.Context, tagOrDigest string) (digest.Digest, []byte, error) {
+	if err := r.payForPull(ctx); err != nil {
+		return "", nil, err
+	}
 	got, err := r.who.puller.Get(ctx, r.reference(tagOrDigest))
 	if err != nil {
 		return "", nil, r.classify(err)

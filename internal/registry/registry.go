@@ -30,6 +30,7 @@ type Client struct {
 	// disks holds the layouts and archives, by path.
 	disks *sync.Map
 
+	transport              *transport.Transport
 	user, stranger, writer *identity
 	cache                  *cache.Dir
 	// fresh says that content is never taken from another repository's answer.
@@ -51,7 +52,7 @@ type identity struct {
 // New returns a client. dir may be nil.
 func New(t *transport.Transport, dir *cache.Dir) (*Client, error) {
 	c := &Client{
-		cache: dir, disks: new(sync.Map),
+		transport: t, cache: dir, disks: new(sync.Map),
 		user: &identity{transport: t.User()}, stranger: &identity{transport: t.Stranger()}, writer: &identity{transport: writing{t.User()}},
 	}
 	for _, who := range []*identity{c.user, c.stranger, c.writer} {
@@ -70,7 +71,7 @@ func New(t *transport.Transport, dir *cache.Dir) (*Client, error) {
 // Fresh returns a client on the same transport that has read nothing yet, uses no
 // cache, and asks each repository for its content by GET.
 func (c *Client) Fresh() *Client {
-	return &Client{user: c.user, stranger: c.stranger, writer: c.writer, disks: c.disks, fresh: true}
+	return &Client{transport: c.transport, user: c.user, stranger: c.stranger, writer: c.writer, disks: c.disks, fresh: true}
 }
 
 // Repository opens the repository of ref for reading, with the user's credentials

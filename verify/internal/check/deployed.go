@@ -50,11 +50,11 @@ type Cause struct {
 	About []int
 }
 
-// Examine applies the checks that can explain each image's stage.
-func (r *Run) Examine(ctx context.Context, images []*Deployed) error {
+// Examine applies the checks that can explain each image's stage. It returns notes for the report.
+func (r *Run) Examine(ctx context.Context, images []*Deployed) (notes []string, err error) {
 	r.diagnosing = true
 	if err := r.prepare(); err != nil {
-		return err
+		return nil, err
 	}
 	subjects := make([]*subject, len(images))
 	for i, d := range images {
@@ -69,12 +69,13 @@ func (r *Run) Examine(ctx context.Context, images []*Deployed) error {
 		subjects[i] = s
 	}
 	if err := r.gather(ctx, subjects); err != nil {
-		return err
+		return nil, err
 	}
+	notes = r.gatherRemedies(ctx, subjects)
 	for i, d := range images {
 		d.fill(subjects[i])
 	}
-	return nil
+	return notes, nil
 }
 
 func (d *Deployed) fill(s *subject) {

@@ -27,7 +27,7 @@ const (
 	groupsAtOnce = 12
 )
 
-// gather does all of a run's I/O. Each registry has its own queue, so that a
+// gather reads all that the verdicts rest on. Each registry has its own queue, so that a
 // slow one holds up no other; the transport bounds the requests.
 func (r *Run) gather(ctx context.Context, subjects []*subject) error {
 	var done atomic.Int64
@@ -74,10 +74,18 @@ func (r *Run) examine(ctx context.Context, s *subject) error {
 	s.revise()
 	r.openLayers(ctx, s)
 	r.gatherSignature(ctx, s)
-	if !s.onDisk() {
-		r.advise(ctx, s)
-	}
+	r.gatherParent(ctx, s)
 	return nil
+}
+
+// gatherParent reads the index at the tag beside a pinned manifest. If that lists
+// the manifest the pin is not stale, so this cannot wait for the remedies.
+func (r *Run) gatherParent(ctx context.Context, s *subject) {
+	if s.readable() && !s.onDisk() && !s.image.Index && s.image.TagDigest != "" && s.image.TagDigest != s.ref.Digest {
+		s.hints.parent = r.siblings.Tagged(ctx, s.ref, false, func(im *inspect.Image) bool {
+			return im.Index && slices.ContainsFunc(im.Entries, func(e inspect.Entry) bool { return e.Digest == s.ref.Digest })
+		})
+	}
 }
 
 // worthAsking reports whether the registry has anything to add. A name that is

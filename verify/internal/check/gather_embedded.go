@@ -12,9 +12,9 @@ import (
 	"unicode"
 
 	"github.com/archcheck/archcheck/discover"
-	"github.com/archcheck/archcheck/internal/memo"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/phrase"
+	"github.com/archcheck/archcheck/internal/registry"
 	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
 )
@@ -42,20 +42,24 @@ func (r *Run) embedded(ctx context.Context, subjects []*subject) *discover.Resul
 		texts = texts[:maxEmbedded]
 	}
 	names, errs := make([]string, len(texts)), make([]error, len(texts))
-	var tags memo.Map[string, []string]
 	var wg sync.WaitGroup
 	for i, text := range texts {
-		wg.Go(func() { names[i], errs[i] = r.confirm(ctx, text, &tags) })
+		wg.Go(func() { names[i], errs[i] = r.confirm(ctx, text) })
 	}
 	wg.Wait()
 
-	var silent []string
+	var silent, spared []string
+	var budget registry.Budget
 	for i, name := range names {
 		if err := errs[i]; err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
 			host, _, _ := strings.Cut(texts[i], "/")
 			silent = append(silent, host)
 		}
 		if name == "" || slices.ContainsFunc(subjects, func(s *subject) bool { return s.name == name }) {
+			continue
+		}
+		if !r.affords(ctx, &budget, name, candidates[texts[i]][0]) {
+			spared = append(spared, name)
 			continue
 		}
 		for _, ref := range candidates[texts[i]] {
@@ -66,7 +70,19 @@ func (r *Run) embedded(ctx context.Context, subjects []*subject) *discover.Resul
 	if silent != nil {
 		found.Notes = append(found.Notes, "Programs may name images at "+phrase.List(slices.Compact(silent))+", which gave no answer, so those are not listed.")
 	}
+	if spared != nil {
+		found.Notes = append(found.Notes, "Programs name "+phrase.Some(spared, 4)+", left unchecked to spare a registry's pull quota. Log in for a larger one.")
+	}
 	return found
+}
+
+// affords reports whether the quota can spare the pulls of an embedded image: its
+// index, and a manifest for each platform.
+func (r *Run) affords(ctx context.Context, budget *registry.Budget, name string, mention discover.Reference) bool {
+	client := registry.Of(r.Client)
+	asked, err := client.Locate(ctx, name)
+	promised, _ := r.promise(mention)
+	return err != nil || asked.OnDisk() || budget.Reserve(client, asked, 1+len(promised))
 }
 
 // embeddedCandidates returns the texts in started programs that begin with a
@@ -113,22 +129,28 @@ func fromHost(text string, hosts []string) string {
 }
 
 // confirm returns the image that text begins with, or "" if its registry has none.
-func (r *Run) confirm(ctx context.Context, text string, tags *memo.Map[string, []string]) (string, error) {
+// It costs no pull, and learns what is left of the registry's quota.
+func (r *Run) confirm(ctx context.Context, text string) (string, error) {
 	ref, err := imageref.Parse(text)
 	if err != nil {
 		return "", nil
 	}
-	if ref.Digest != "" {
-		if err := r.Client.Image(ctx, text, func(report.Platform) bool { return false }).Err; err != nil {
+	if ref.Digest == "" {
+		listed, err := r.siblings.Tags(ctx, ref)
+		if ref.Tag = leadingTag(ref.Tag, listed); ref.Tag == "" {
 			return "", err
 		}
-		return ref.String(), nil
 	}
-	listed, err := tags.Do(ctx, ref.Repository(), func() ([]string, error) { return r.Client.Tags(ctx, ref.Repository()) })
-	if tag := leadingTag(ref.Tag, listed); tag != "" {
-		return ref.WithTag(tag).String(), nil
+	client := registry.Of(r.Client)
+	asked, err := client.Locate(ctx, ref.String())
+	if err == nil {
+		_, err = client.Repository(asked).Resolve(ctx, asked.Version())
 	}
-	return "", err
+	// A listed tag exists, and what keeps it from being read is for the checks to say.
+	if err != nil && ref.Digest != "" {
+		return "", err
+	}
+	return ref.String(), nil
 }
 
 // leadingTag returns the longest of tags that text begins with. If a number goes

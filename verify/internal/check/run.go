@@ -70,6 +70,7 @@ func (r *Run) Verify(ctx context.Context, found *discover.Result) (*report.Repor
 			return nil, err
 		}
 	}
+	found = merge([]*discover.Result{found, {Notes: r.gatherRemedies(ctx, subjects)}})
 	return r.report(found, subjects), nil
 }
 

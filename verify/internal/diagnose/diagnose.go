@@ -39,10 +39,11 @@ func Pods(ctx context.Context, r *check.Run, pods []cluster.Pod) (*report.Report
 	for i, s := range images {
 		deployed[i] = &s.Deployed
 	}
-	if err := r.Examine(ctx, deployed); err != nil {
+	notes, err := r.Examine(ctx, deployed)
+	if err != nil {
 		return nil, err
 	}
-	out := &report.Report{SchemaVersion: report.SchemaVersion, Deep: r.Deep, Notes: summaryNotes(r, pods, stuck)}
+	out := &report.Report{SchemaVersion: report.SchemaVersion, Deep: r.Deep, Notes: append(summaryNotes(r, pods, stuck), notes...)}
 	for _, s := range images {
 		out.Findings = append(out.Findings, s.causes()...)
 		s.Summary.Image = s.named

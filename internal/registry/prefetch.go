@@ -1,0 +1,62 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/archcheck/archcheck/internal/oci"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
+)
+
+// Prefetch starts to confirm, all at once, the parts that the image at ref had in
+// an earlier run, so that an [oci.Load] with the same options finds its answers
+// on their way. That load alone decides what the image is. Call stop after it.
+func (c *Client) Prefetch(ctx context.Context, ref imageref.Ref, opts oci.LoadOptions) (stop func()) {
+	if ref.Digest == "" {
+		last, _ := c.cache.Get(seenKey(ref))
+		ref = ref.WithDigest(string(last))
+	}
+	data, cached := c.cache.Blob(ref.Digest)
+	if !cached {
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	p := &prefetcher{Repository: c.Repository(ref), client: c}
+	p.asking.Go(func() {
+		if root, err := oci.ParseManifest(digest.Digest(ref.Digest), data); err == nil {
+			_, _ = oci.Open(ctx, p, ref, root, opts)
+		}
+	})
+	return func() {
+		cancel()
+		p.asking.Wait()
+	}
+}
+
+// prefetcher answers from the cache at once, and asks the registry meanwhile. It
+// asks for nothing that is not cached, which would cost a pull.
+type prefetcher struct {
+	oci.Repository
+	client *Client
+	asking sync.WaitGroup
+}
+
+var errNotAwaited = errors.New("not awaited")
+
+func (p *prefetcher) Manifest(ctx context.Context, d string) (digest.Digest, []byte, error) {
+	data, cached := p.client.cache.Blob(d)
+	if !cached {
+		return "", nil, errNotAwaited
+	}
+	p.asking.Go(func() { _, _, _ = p.Repository.Manifest(ctx, d) })
+	return digest.Digest(d), data, nil
+}
+
+// ReadBlob returns no content, since a config names nothing further.
+func (p *prefetcher) ReadBlob(ctx context.Context, d digest.Digest, limit int64) ([]byte, error) {
+	p.asking.Go(func() { _, _ = p.Repository.ReadBlob(ctx, d, limit) })
+	return nil, errNotAwaited
+}
