@@ -48,6 +48,8 @@ func scriptStartRegistry(ts *testscript.TestScript, neg bool, args []string) {
 		options testregistry.Options
 	)
 	flags.StringVar((*string)(&options.Auth), "auth", "", "")
+	flags.StringVar((*string)(&options.Profile), "profile", "", "")
+	flags.IntVar(&options.Quota, "quota", 0, "")
 	flags.BoolVar(&options.TLS, "tls", false, "")
 	flags.BoolVar(&options.Referrers, "referrers", false, "")
 	flags.BoolVar(&options.FirstScopeOnly, "first-scope", false, "")

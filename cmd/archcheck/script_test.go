@@ -20,6 +20,7 @@ package main
 //
 //	registry [-auth KIND] [-tls] [-referrers] [-first-scope] [-tag-page N] [-latency D] VAR
 //	                    start another, or replace REG
+//	registry -profile NAME [-quota N] VAR   the same, as a hosted registry
 //	fault [-reg HOST] [-times N] REGEXP STATUS|drop|stall ['Header: value']...
 //	fault [-reg HOST] -clear
 //	[!] requests [-reg HOST] [-count N] [-max N] REGEXP

@@ -190,8 +190,8 @@ func (r *Registry) describe(req *http.Request) Request {
 	return entry
 }
 
-// Serve gives the true answer to a request, with no log, latency or fault.
-func (r *Registry) Serve(w http.ResponseWriter, req *http.Request) {
+// serve answers as distribution does, before any quirk of a profile.
+func (r *Registry) serve(w http.ResponseWriter, req *http.Request) {
 	entry := r.describe(req)
 	if r.tokens != nil {
 		if entry.Kind == "token" {

@@ -51,7 +51,10 @@ const (
 // Options configure a registry. The zero value is a plain HTTP registry in
 // memory that refuses strangers as Docker Hub does.
 type Options struct {
-	Auth Auth
+	// Profile imitates a hosted registry, and Quota replaces Docker Hub's 100 pulls.
+	Profile Profile
+	Quota   int
+	Auth    Auth
 	// FirstScopeOnly makes the token service ignore all scopes but the first.
 	FirstScopeOnly bool
 	// TLS serves HTTPS, with the certificate that [Registry.CA] returns.
@@ -79,6 +82,9 @@ type Registry struct {
 	server  *httptest.Server
 	app     *handlers.App
 	tokens  *tokenService
+	quirks  []quirk
+	// others are the further hosts of a profile.
+	others []*httptest.Server
 
 	mu             sync.Mutex
 	fault          Fault
@@ -109,10 +115,13 @@ func New(t TB, options Options) *Registry {
 func Start(options Options) (*Registry, error) {
 	prepareDistribution()
 	r := &Registry{options: options, latency: options.Latency}
+	if err := r.imitate(); err != nil {
+		return nil, err
+	}
 	r.server = newServer(r, options.InMemory)
 	host := r.server.Listener.Addr().String()
 	r.Store = NewStore(host, options.Dir)
-	r.referrersAPI = options.Referrers
+	r.referrersAPI = r.options.Referrers
 	r.URL = "http://" + host
 	if options.TLS {
 		r.URL = "https://" + host
@@ -158,8 +167,10 @@ func (r *Registry) configure() error {
 
 // Close stops the registry, and breaks off the requests that it is serving.
 func (r *Registry) Close() {
-	r.server.CloseClientConnections()
-	r.server.Close()
+	for _, server := range append(r.others, r.server) {
+		server.CloseClientConnections()
+		server.Close()
+	}
 	_ = r.app.Shutdown()
 }
 

@@ -1,0 +1,43 @@
+package main
+
+import (
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	testregistry "github.com/archcheck/archcheck/internal/testing/registry"
+)
+
+// TestProfiles runs the scripts in testdata/profiles once for each hosted registry
+// that the test registry imitates, whose name is in $PROFILE.
+func TestProfiles(t *testing.T) {
+	for _, profile := range testregistry.Profiles {
+		t.Run(string(profile), func(t *testing.T) {
+			t.Parallel()
+			testscript.Run(t, testscript.Params{
+				Dir:  filepath.Join("testdata", "profiles"),
+				Cmds: scriptCommands,
+				Setup: func(env *testscript.Env) error {
+					env.Setenv("PROFILE", string(profile))
+					return setUpScript(env)
+				},
+			})
+		})
+	}
+}
+
+// "releases REPO COUNT PLATFORM..." publishes the tags 1.0, 1.1 and so on.
+func init() {
+	scriptCommands["releases"] = func(ts *testscript.TestScript, neg bool, args []string) {
+		args = scriptArgs(ts, neg, nil, args, 3)
+		count, err := strconv.Atoi(args[1])
+		ts.Check(err)
+		repo, _ := scriptRef(ts, args[0])
+		for minor := range count {
+			repo.Release(fmt.Sprint("1.", minor), args[2:]...)
+		}
+	}
+}
