@@ -1,5 +1,6 @@
 // Demo publishes a broken release to a registry on loopback, verifies the chart
-// that ships it, fixes it and verifies it again. It is what make demo runs:
+// that ships it, edits the chart, repairs a tag and verifies again. It is what make
+// demo runs:
 //
 //	demo ARCHCHECK CHART
 package main
@@ -41,6 +42,13 @@ func run(binary, chart string) error {
 	if err := errors.Join(os.Mkdir(filepath.Dir(config), 0o700), os.WriteFile(config, reg.DockerConfig(), 0o600)); err != nil {
 		return err
 	}
+	// The chart is edited, so the commands run on a copy of it, under the same name.
+	if binary, err = filepath.Abs(binary); err != nil {
+		return err
+	}
+	if err := os.CopyFS(filepath.Join(home, chart), os.DirFS(chart)); err != nil {
+		return err
+	}
 	shell := shell{binary: binary, home: home}
 
 	publish(reg)
@@ -52,7 +60,12 @@ is logged in there and works on an ARM laptop, where the chart installs.
 		return err
 	}
 
-	fmt.Println("\nA registry write can mend two of the three faults.")
+	fmt.Println("\nOne fault is a line of the chart, which fix edits in a copy of it.")
+	if err := shell.archcheck(1, append([]string{"fix", "--write"}, release...)...); err != nil {
+		return err
+	}
+
+	fmt.Println("\nA registry write mends the second.")
 	if err := shell.archcheck(1, append([]string{"fix", "--apply", "--repo", reg.Host + "/acme/*"}, release...)...); err != nil {
 		return err
 	}
@@ -93,6 +106,7 @@ func (s shell) archcheck(want int, args ...string) error {
 	}
 	fmt.Println()
 	cmd := exec.Command(s.binary, args...)
+	cmd.Dir = s.home
 	cmd.Env = append(os.Environ(), testregistry.Environ(s.home)...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	if err := cmd.Run(); cmd.ProcessState == nil {
