@@ -191,3 +191,18 @@ func rivals(im *inspect.Image, e inspect.Entry) (list []inspect.Entry) {
 	}
 	return list
 }
+
+// understated reports whether e's config, without contradicting the index, names
+// a lower variant or an os.version that the index leaves out.
+func understated(e inspect.Entry) bool {
+	if e.Config == nil || e.Data || e.Platform == "" || e.Mislabelled() {
+		return false
+	}
+	lower := e.Config.Variant != "" && platform.Valid(e.Config.Platform) && e.Config.Platform != e.Platform && platform.Valid(e.Platform)
+	return lower || lacksOSVersion(e)
+}
+
+// lacksOSVersion holds only for Windows, since no other runtime matches on it.
+func lacksOSVersion(e inspect.Entry) bool {
+	return platform.OS(e.Platform) == "windows" && e.OSVersion == "" && e.Config.OSVersion != ""
+}

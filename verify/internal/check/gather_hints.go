@@ -33,6 +33,8 @@ type hints struct {
 	successor *inspect.Image
 	// holder is a tag that points to the pinned digest.
 	holder string
+	// whole is the image with every entry opened, if a config that was not read may show the way.
+	whole *inspect.Image
 	// alias is the existing tag that differs from an absent one by a v.
 	alias        string
 	aliasWhole   bool
@@ -57,6 +59,12 @@ func (r *Run) advise(ctx context.Context, s *subject) {
 	var lacking []report.Platform
 	if counts(report.PlatformMissing) {
 		lacking = s.lacking()
+	}
+	mayHide := slices.ContainsFunc(lacking, func(p report.Platform) bool { return anyAlike(s.image.Platforms(), p) })
+	if s.image.Index && (mayHide || (counts(report.PlatformDuplicate) && len(s.duplicates()) > 0)) {
+		if whole := r.Client.Image(ctx, s.ref.WithDigest(s.image.Digest).String(), nil); whole.Err == nil {
+			s.hints.whole = whole
+		}
 	}
 	needed := slices.Clone(lacking)
 	for _, e := range s.entries() {

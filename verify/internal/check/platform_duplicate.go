@@ -1,10 +1,14 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/builds"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
@@ -32,37 +36,94 @@ linux/arm64/v8  sha256:9be2…  the one before`,
 const zstdAnnotation = "io.github.containers.compression.zstd"
 
 func platformDuplicate(s *subject) []finding {
+	var findings []finding
+	for _, all := range s.duplicates() {
+		var names []string
+		for _, e := range all {
+			names = append(names, imageref.ShortDigest(e.Digest))
+		}
+		p := all[0].Platform
+		findings = append(findings, s.finding(report.PlatformDuplicate, p, s.usesOn(p),
+			fmt.Sprintf("%d different images claim %s (%s), and runtimes differ in which they take",
+				len(all), claimed(p, all[0].OSVersion), strings.Join(names, ", ")), s.duplicateRemedy(all[0])))
+	}
+	return findings
+}
+
+// duplicates returns each set of rivals, but for those that compete only because
+// the index says less than their configs, which is a platform-mismatch.
+func (s *subject) duplicates() (sets [][]inspect.Entry) {
 	if s.data() {
 		return nil
 	}
-	type claim struct {
-		platform        report.Platform
-		osVersion, zstd string
-	}
-	claims := map[claim][]string{}
+	seen := map[[3]string]bool{}
 	for _, e := range s.image.Entries {
-		c := claim{e.Platform, e.OSVersion, e.Annotations[zstdAnnotation]}
-		if !e.Data && e.Platform != "" && !slices.Contains(claims[c], e.Digest) {
-			claims[c] = append(claims[c], e.Digest)
-		}
-	}
-	var findings []finding
-	for c, digests := range claims {
-		if len(digests) < 2 {
+		slot := [3]string{string(e.Platform), e.OSVersion, e.Annotations[zstdAnnotation]}
+		if e.Data || e.Platform == "" || seen[slot] {
 			continue
 		}
-		names := make([]string, len(digests))
-		for i, digest := range digests {
-			names[i] = imageref.ShortDigest(digest)
+		seen[slot] = true
+		all := rivals(s.image, e)
+		reported := s.enforces(report.PlatformMismatch) && slices.ContainsFunc(s.entries(), func(pulled *inspect.Entry) bool { return pulled.Platform == e.Platform })
+		if len(all) > 1 && (!reported || !configsTellApart(all)) {
+			sets = append(sets, all)
 		}
-		steps := remedy.Say("Pin an index that lists one image for each platform.")
-		if asked := s.asked(); s.ref.Digest == "" {
-			steps = remedy.Say("Decide which is right, and keep only that one. To keep the last:").
-				Run("archcheck", "assemble", "--force", "--tag", asked.String(), asked.WithDigest(digests[len(digests)-1]).String())
-		}
-		findings = append(findings, s.finding(report.PlatformDuplicate, c.platform, s.usesOn(c.platform),
-			fmt.Sprintf("%d different images claim %s (%s), and runtimes differ in which they take",
-				len(digests), strings.TrimSpace(string(c.platform)+" "+c.osVersion), strings.Join(names, ", ")), steps))
 	}
-	return findings
+	return sets
+}
+
+// configsTellApart reports whether each image's config names a variant or a
+// Windows build of its own.
+func configsTellApart(all []inspect.Entry) bool {
+	seen := map[string]bool{}
+	for _, e := range all {
+		slot := claimed(e.Platform, e.OSVersion)
+		if understated(e) {
+			slot = claimed(e.Config.Platform, e.Config.OSVersion)
+		}
+		seen[slot] = true
+	}
+	return len(seen) == len(all)
+}
+
+// duplicateRemedy names an image to keep only if labels show that it is the release's.
+func (s *subject) duplicateRemedy(e inspect.Entry) remedy.Steps {
+	if s.ref.Digest != "" {
+		return remedy.Say("Pin an index that lists one image for each platform.")
+	}
+	whole := cmp.Or(s.hints.whole, s.image)
+	all := rivals(whole, e)
+	if configsTellApart(all) {
+		return remedy.Say("Their configs tell them apart. Correct the entries from those:").Run(s.fixCommand()...)
+	}
+	var labels, others []map[string]string
+	var choices []string
+	for _, rival := range all {
+		labels, choices = append(labels, labelsOf(rival)), append(choices, rival.Digest+provenance(rival))
+	}
+	for _, other := range whole.Entries {
+		if !other.Data && len(rivals(whole, other)) == 1 {
+			others = append(others, labelsOf(other))
+		}
+	}
+	if i := builds.RightDuplicate(s.ref.Tag, labels, others); i >= 0 && all[i].Err == nil && !all[i].Mislabelled() {
+		return remedy.Say("By their labels, %s is of this release. Keep only that one:", imageref.ShortDigest(all[i].Digest)).Run(s.fixCommand()...)
+	}
+	return remedy.Say("No label says which is of this release. Choose one of %s, and keep only that:", strings.Join(choices, " and ")).
+		Run("archcheck", "assemble", "--force", "--tag", s.asked().String(), s.asked().Repository()+"@DIGEST")
+}
+
+func labelsOf(e inspect.Entry) map[string]string {
+	if e.Config == nil {
+		return nil
+	}
+	return e.Config.Labels
+}
+
+// provenance says when an image was built, as a parenthesis, if its config tells.
+func provenance(e inspect.Entry) string {
+	if e.Config == nil || e.Config.Created.Unix() <= 0 {
+		return ""
+	}
+	return " (built " + e.Config.Created.UTC().Format(time.DateTime) + ")"
 }

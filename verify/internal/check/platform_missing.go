@@ -1,10 +1,12 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/builds"
 	"github.com/archcheck/archcheck/internal/kube/schedule"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/oci/platform"
@@ -85,6 +87,9 @@ func (s *subject) missingRemedy(p report.Platform, lacking []report.Platform) re
 	if h.parent != nil && h.parent.Select(p) != nil {
 		return s.repin(h.parent, "The digest names one child of the index at %s. Pin the index instead%s:")
 	}
+	if e := s.hidden(p); e != nil && s.ref.Digest == "" && s.others == "" {
+		return remedy.Say("It has the image, but %s. Correct the entry from its config:", disagreement(e)).Run(s.fixCommand()...)
+	}
 	var ways remedy.Steps
 	if h.builds[p] != "" && s.ref.Digest == "" && s.others == "" {
 		ways = ways.Say("This release's missing build is published as %s. Add it to the tag:", s.buildNames(lacking)).Run(s.fixCommand()...)
@@ -125,6 +130,17 @@ func (s *subject) missingRemedy(p report.Platform, lacking []report.Platform) re
 			Run("archcheck", "assemble", tag.Repository()+"@DIGEST", "--tag", tag.String())
 	}
 	return ways
+}
+
+// hidden returns the entry that would serve p if it were not listed as a higher variant, or nil.
+func (s *subject) hidden(p report.Platform) *inspect.Entry {
+	whole := cmp.Or(s.hints.whole, s.image)
+	for _, e := range whole.Entries {
+		if understated(e) && platform.Serves(e.Config.Platform, p) && builds.CanRelabel(whole, &e, s.required) {
+			return &e
+		}
+	}
+	return nil
 }
 
 // systemMissing holds the image of a workload for another OS to having an entry

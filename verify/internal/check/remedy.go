@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/builds"
 	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/internal/phrase"
 	"github.com/archcheck/archcheck/internal/registry/transport"
@@ -44,12 +45,7 @@ func (s *subject) otherBuild(p report.Platform) remedy.Steps {
 
 // correctable reports whether fix would list e under the platform of its config.
 func (s *subject) correctable(e *inspect.Entry) bool {
-	actual := e.Config.Platform
-	return s.image.Index && s.ref.Digest == "" && platform.Valid(actual) && !platform.Hides(e.Platform, actual) &&
-		!slices.ContainsFunc(s.image.Entries, func(other inspect.Entry) bool {
-			return other.Platform == actual && other.OSVersion == e.Config.OSVersion && !other.Mislabelled() && !gone(&other) &&
-				(other.Digest != e.Digest || s.wants(e.Platform))
-		})
+	return s.ref.Digest == "" && builds.CanRelabel(s.image, e, s.required)
 }
 
 // replaceRemedy is the remedy for a platform whose entry is of no use. rebuild
