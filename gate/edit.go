@@ -24,16 +24,16 @@ func (g *Gate) edit(ctx context.Context, r *report.Report, write, bump bool) ([]
 			return append(edits, plan.Edits()...), r, nil
 		}
 		written, err := plan.Write()
-		all := slices.Concat(edits, plan.Edits())
+		edits = append(edits, plan.Edits()...)
 		if written == 0 || err != nil {
-			return all, r, err
+			return edits, r, err
 		}
 		next, err := g.verifyAnew(ctx)
 		if err != nil {
-			return all, r, err
+			return edits, r, err
 		}
 		// What was left undone is planned again, if it still holds.
-		edits, r = slices.DeleteFunc(all, func(e report.Edit) bool { return e.Status != report.EditDone }), next
+		edits, r = slices.DeleteFunc(edits, func(e report.Edit) bool { return e.Status != report.EditDone }), next
 	}
 }
 

@@ -27,7 +27,10 @@ linux/arm64  revision b02c6f3`,
 }
 
 func revisionSkew(s *subject) []finding {
-	entries := slices.DeleteFunc(s.entries(), func(e *inspect.Entry) bool { return e.Config == nil })
+	// An older release's image beside the right one is a platform-duplicate.
+	entries := slices.DeleteFunc(s.entries(), func(e *inspect.Entry) bool {
+		return e.Config == nil || (len(rivals(s.image, *e)) > 1 && s.enforces(report.PlatformDuplicate))
+	})
 	for i, a := range entries {
 		for _, b := range entries[i+1:] {
 			if key := builds.Skew(a.Config.Labels, b.Config.Labels); key != "" && a.Target() != b.Target() {
