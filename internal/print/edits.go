@@ -2,6 +2,7 @@ package print
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf16"
@@ -14,6 +15,9 @@ import (
 // maxLine is the length beyond which a line, such as minified JSON, is shown by
 // its edited values alone.
 const maxLine = 400
+
+// mayHoldSecret matches a line that is shown in that way too, since logs are kept.
+var mayHoldSecret = regexp.MustCompile(`(?i)(passw\w*|secret|token|key)["']?\s*[:=,]|://[^/\s]*@`)
 
 // edits prints the edits that are done or planned as a diff, and lists the others with why.
 func (p planWriter) edits(edits []report.Edit) {
@@ -79,7 +83,7 @@ func hunk(edits []report.Edit) (before, after []string) {
 		// Old is ASCII, so that its length is the same in UTF-16.
 		text = slices.Replace(text, e.Column-1, e.Column-1+len(e.Old), utf16.Encode([]rune(lines.Replace(e.New)))...)
 	}
-	if len(line) > maxLine {
+	if len(line) > maxLine || mayHoldSecret.MatchString(line) {
 		return before, after
 	}
 	after = strings.Split(string(utf16.Decode(text)), "\n")

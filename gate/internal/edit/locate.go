@@ -154,6 +154,8 @@ type sourceLine struct {
 	// code is the line without its comment, and start is its offset in the file.
 	code  string
 	start int
+	// inBlock says that it is the text of a block scalar, where quotes are no syntax.
+	inBlock bool
 }
 
 func (all *files) lineAt(at report.Setting) (sourceLine, error) {
@@ -168,11 +170,17 @@ func (all *files) lineAt(at report.Setting) (sourceLine, error) {
 		return sourceLine{}, err
 	}
 	text, start := f.line(at.Line)
-	return sourceLine{f, phrase.Position(at.File, at.Line), at.Key, uncommented.FindString(text), start}, nil
+	inBlock := blockHeader.MatchString(uncommented.FindString(text))
+	if inBlock {
+		text, start = f.line(at.Line + 1)
+	}
+	return sourceLine{f, phrase.Position(at.File, at.Line), at.Key, uncommented.FindString(text), start, inBlock}, nil
 }
 
 var (
 	uncommented = regexp.MustCompile(`^(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^\s#]#*|[^\S\n])*`)
+	// A block scalar starts on the line after this.
+	blockHeader = regexp.MustCompile(`\s[|>][-+\d]*\s*$`)
 	// A value stands between these. Compose writes a default as ${TAG:-1.2}.
 	valueStart = regexp.MustCompile(`(^|[^\w./-]|:-|\\[nt]|://)$`)
 	valueEnd   = regexp.MustCompile(`^($|[^\w./-])`)
@@ -223,7 +231,7 @@ func (l sourceLine) locateValue(spellings []document.Splice) ([]site, error) {
 		}
 		splice.Offset = offsets[0]
 		plain := plainStart.MatchString(l.before(splice.Offset)) && plainEnd.MatchString(l.after(splice.Offset+len(splice.Old)))
-		if plain && !isString(splice.New) {
+		if plain && !l.inBlock && !isString(splice.New) {
 			splice.New = `"` + splice.New + `"`
 		}
 		return []site{{l.file, l.key, splice}}, nil
