@@ -112,6 +112,8 @@ func compare(before, after *discover.Result, changes []*change) (*discover.Resul
 			return nil, errors.New("the CSV would still lack the label, so something overrides its labels")
 		case moved[at] == len(left[at]) && was.Origin.Via != report.Guess:
 			return nil, fmt.Errorf("%s would drop out of the release", was.Image)
+		case len(left[at]) > 0 && !slices.ContainsFunc(left[at], func(now discover.Reference) bool { return sameRepository(was.Image, now.Image) }):
+			return nil, fmt.Errorf("%s would become %s, since something goes by the name as it is written", was.Image, left[at][0].Image)
 		default:
 			moved[at]++
 		}
@@ -189,10 +191,14 @@ func (t *trial) checkOthers(ctx context.Context, others []*discover.Result) erro
 // sameFault reports whether two findings say the same of one container's image,
 // whatever its version.
 func sameFault(a, b report.Finding) bool {
-	first, _ := imageref.Parse(a.Image)
-	second, _ := imageref.Parse(b.Image)
 	unknown := func(o report.Origin) bool {
 		return !slices.ContainsFunc(a.Origins, func(known report.Origin) bool { return slotOf(known) == slotOf(o) })
 	}
-	return a.Check == b.Check && a.Platform == b.Platform && first.Repository() == second.Repository() && !slices.ContainsFunc(b.Origins, unknown)
+	return a.Check == b.Check && a.Platform == b.Platform && sameRepository(a.Image, b.Image) && !slices.ContainsFunc(b.Origins, unknown)
+}
+
+func sameRepository(a, b string) bool {
+	first, _ := imageref.Parse(a)
+	second, _ := imageref.Parse(b)
+	return first.Repository() == second.Repository()
 }
