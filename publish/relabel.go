@@ -41,7 +41,8 @@ func (r *repair) relabel(ctx context.Context, old *oci.Image) (im *oci.Image, no
 		labels[i] = labelOf(e)
 		hidden := slices.ContainsFunc(r.wanted(), func(p report.Platform) bool { return platform.Serves(e.Actual(), p) && !serves(old, p) })
 		blamed := r.blames(e.Listed(), report.PlatformMismatch, report.PlatformInvalid, report.PlatformDuplicate)
-		if !r.mislabelled(e) || !e.Whole() || (!hidden && !blamed) {
+		suspect := (hidden && labels[i].Differs()) || (r.mislabelled(e) && (hidden || blamed))
+		if !suspect || !e.Whole() {
 			continue
 		}
 		// A config can be the one that is wrong, and the image then works as it is.
