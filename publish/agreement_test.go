@@ -32,6 +32,12 @@ func store(repo *testregistry.Repo, index testregistry.Index) {
 	repo.RawManifest(index.Tag, ocispec.MediaTypeImageIndex, repo.Content(repo.Index(index).Digest.String()))
 }
 
+// inspects reports whether image has an arm64 entry with all its layers.
+func inspects(ctx context.Context, client *inspect.Client, image string) bool {
+	im := client.Image(ctx, image, nil)
+	return im.Select(arm64) != nil && len(client.Contents(ctx, im, im.Select(arm64)).Missing) == 0
+}
+
 func verified(ctx context.Context, client *inspect.Client, image string, deep bool) (*report.Report, error) {
 	found := &discover.Result{References: []discover.Reference{{Image: image, Origin: report.Origin{Via: report.Declared}}}}
 	return verify.Run(ctx, found, verify.Options{Client: client, Deep: deep})
@@ -65,6 +71,14 @@ func TestCommandsAgreeOnOddManifests(t *testing.T) {
 	plain := func(repo *testregistry.Repo) testregistry.Descriptor {
 		return repo.Image(testregistry.Image{Platform: arm64})
 	}
+	absentWithURLs := func(mediaType string) func(*testregistry.Repo) index {
+		return func(repo *testregistry.Repo) index {
+			return of(altered(t, repo, true, func(m *ocispec.Manifest) {
+				m.Layers[0].MediaType, m.Layers[0].URLs = mediaType, []string{"https://layers.example/1"}
+				repo.Delete(m.Layers[0])
+			}))
+		}
+	}
 	for name, test := range map[string]struct {
 		build  func(*testregistry.Repo) index
 		usable bool
@@ -81,12 +95,8 @@ func TestCommandsAgreeOnOddManifests(t *testing.T) {
 		"a Docker config that is an octet-stream": {func(repo *testregistry.Repo) index {
 			return of(altered(t, repo, true, func(m *ocispec.Manifest) { m.Config.MediaType = "application/octet-stream" }))
 		}, true},
-		"an absent layer with urls": {func(repo *testregistry.Repo) index {
-			return of(altered(t, repo, false, func(m *ocispec.Manifest) {
-				m.Layers[0].URLs = []string{"https://layers.example/1"}
-				repo.Delete(m.Layers[0])
-			}))
-		}, true},
+		"an absent foreign layer":            {absentWithURLs("application/vnd.docker.image.rootfs.foreign.diff.tar.gzip"), true},
+		"an absent ordinary layer with urls": {absentWithURLs(testregistry.DockerLayer), false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -101,7 +111,7 @@ func TestCommandsAgreeOnOddManifests(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			says := map[string]bool{"verify": r.Result == report.Pass, "inspect": client.Image(t.Context(), app.Ref("both"), nil).Select(arm64) != nil}
+			says := map[string]bool{"verify": r.Result == report.Pass, "inspect": inspects(t.Context(), client, app.Ref("both"))}
 			for command, makePlan := range map[string]planner{
 				"assemble": assemble(app.Ref("assembled"), app.Ref("1.0-arm64")),
 				"retag":    retag(app.Ref("1.0-arm64"), app.Ref("copied")),

@@ -48,7 +48,7 @@ func (p *Publisher) Apply(ctx context.Context, plan *Plan) error {
 				break
 			}
 		}
-		return err
+		return errors.Join(err, plan.incomplete)
 	}
 	if err == nil {
 		err = byRepository(ctx, pending, p.reveal)

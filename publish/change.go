@@ -14,9 +14,7 @@ import (
 	"github.com/archcheck/archcheck/internal/oci"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/remedy"
-	"github.com/archcheck/archcheck/internal/signature"
 	"github.com/archcheck/archcheck/publish/internal/copy"
-	"github.com/archcheck/archcheck/publish/internal/edit"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -46,6 +44,8 @@ type work struct {
 	old     *oci.Image
 	copy    *copy.Plan
 	backups []backup
+	// repair is set for the change that Fix plans for an image of its report.
+	repair *repair
 	// hidden says that the repository could not be read, and was taken to be empty.
 	hidden bool
 	// unordered says that the tag need not wait for those before it in the plan.
@@ -105,6 +105,7 @@ func (p *Publisher) change(ctx context.Context, dest imageref.Ref, r recipe, as 
 	case w.was() != w.image.Root.Digest:
 		c.Action = Move
 		p.planBackups(&c)
+		c.Notes = append(c.Notes, p.leftBehind(ctx, dest, w.was(), "the old digest")...)
 		err = p.guardSignature(ctx, &c)
 	case c.Sign || !w.copy.Empty():
 		c.Action = Complete
@@ -136,68 +137,6 @@ func (w *work) parts() []imageref.Ref {
 		}
 	}
 	return append(refs, w.also...)
-}
-
-// guardSignature keeps a signed tag from moving to an unsigned image, which
-// every cluster that enforces signatures would then refuse.
-func (p *Publisher) guardSignature(ctx context.Context, c *Change) error {
-	w := c.work
-	if p.signer != nil {
-		return nil
-	}
-	signed := func(ref imageref.Ref) (bool, error) {
-		ok, err := signature.Signed(ctx, p.source, ref)
-		if err != nil {
-			return false, fmt.Errorf("cannot tell whether %s is signed: %w", ref, err)
-		}
-		return ok, nil
-	}
-	if was, err := signed(w.dest.WithDigest(w.was().String())); !was {
-		return err
-	}
-	places := []imageref.Ref{w.next()}
-	if w.held != (imageref.Ref{}) {
-		places = append(places, w.parts()...)
-	}
-	for _, ref := range places {
-		if is, err := signed(ref); is || err != nil {
-			return err
-		}
-	}
-	c.Notes = append(c.Notes, fmt.Sprintf("the tag is signed and %s is not", w.image.Root.Digest))
-	w.forced = append(w.forced, p.safeWays(w))
-	return nil
-}
-
-func (p *Publisher) safeWays(w *work) string {
-	lines := []string{
-		fmt.Sprintf("%s is signed and would move to an unsigned image, which clusters that check signatures refuse.", w.dest),
-		"Sign it on the way, with --sign-key FILE and the key's password in COSIGN_PASSWORD; or sign it first:",
-	}
-	staging := w.held
-	if staging == (imageref.Ref{}) {
-		staging = w.dest.WithTag(fmt.Sprintf("%.120s-next", w.dest.Tag))
-		// Naming the tag itself keeps its annotations and attestations, but brings all its images.
-		words := []string{"assemble"}
-		if w.old.Whole() && !slices.ContainsFunc(w.old.Entries, func(e oci.Entry) bool { return !w.image.Lists(e.Digest) }) {
-			words = append(words, w.dest.String())
-		}
-		for _, e := range w.image.Entries {
-			source := e.From
-			if source == w.dest {
-				source = source.WithDigest(e.Digest.String())
-			}
-			if !edit.IsData(e) && !slices.Contains(words, e.From.String()) && !slices.Contains(words, source.String()) {
-				words = append(words, source.String())
-			}
-		}
-		lines = append(lines, "  "+p.command(append(words, "--tag", staging.String())...))
-	}
-	return strings.Join(append(lines,
-		"  cosign sign "+staging.String(),
-		"  "+p.command("retag", "--force", staging.String(), "--tag", w.dest.String()),
-		"To move the tag unsigned, pass --force.",
-	), "\n")
 }
 
 func (p *Publisher) command(words ...string) string {

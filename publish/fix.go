@@ -11,6 +11,7 @@ import (
 	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/internal/builds"
 	"github.com/archcheck/archcheck/internal/glob"
+	"github.com/archcheck/archcheck/internal/oci"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/policy"
@@ -27,6 +28,9 @@ type FixOptions struct {
 	// terms of {repo}, {tag}, {os}, {arch} and {variant}. Each must have {tag},
 	// and {repo} too if more than one repository may be written to.
 	From []string
+	// Aliases also moves the other tags on a broken digest, in the repository of
+	// a tag that is repaired. Otherwise they are only named.
+	Aliases bool
 	// Policy and Found are what the report was made from, so that a build is
 	// vetted as the image that it joins would be. Either may be nil.
 	Policy *policy.Policy
@@ -93,16 +97,17 @@ func (p *Publisher) Fix(ctx context.Context, r *report.Report, options FixOption
 			repairs = append(repairs, &repair{Publisher: p, FixOptions: options, finder: finder, deep: r.Deep, image: image, findings: findings})
 		}
 	}
-	parts := make([]Plan, len(repairs))
 	var group sync.WaitGroup
-	for i, repair := range repairs {
-		group.Go(func() { parts[i] = repair.plan(ctx) })
+	for _, repair := range repairs {
+		group.Go(func() { repair.plan(ctx) })
 	}
 	group.Wait()
-	for _, part := range parts {
-		plan.Changes = append(plan.Changes, part.Changes...)
-		plan.Unrepaired = append(plan.Unrepaired, part.Unrepaired...)
+	shareRepairs(ctx, repairs)
+	for _, repair := range repairs {
+		plan.Changes = append(plan.Changes, repair.changes()...)
+		plan.Unrepaired = append(plan.Unrepaired, repair.unrepaired()...)
 	}
+	p.planAliases(ctx, plan, finder, options.Aliases)
 	for _, f := range r.Findings {
 		if f.Severity != report.Ignored && byImage[f.Image] != nil {
 			plan.Unrepaired = append(plan.Unrepaired, unrepaired(f))
@@ -112,8 +117,8 @@ func (p *Publisher) Fix(ctx context.Context, r *report.Report, options FixOption
 	return plan, nil
 }
 
-// plan returns the change for one image, if there is one, and what it leaves.
-func (r *repair) plan(ctx context.Context) (part Plan) {
+// plan sets aside the findings that no write can mend, and plans the change for the rest.
+func (r *repair) plan(ctx context.Context) {
 	var open []report.Finding
 	ref, err := imageref.Parse(r.image.Image)
 	for _, f := range r.findings {
@@ -128,36 +133,66 @@ func (r *repair) plan(ctx context.Context) (part Plan) {
 			open = append(open, f)
 			continue
 		}
-		part.Unrepaired = append(part.Unrepaired, u)
+		r.aside = append(r.aside, u)
 	}
-	if r.findings = open; len(open) == 0 {
-		return part
+	r.ref, r.findings = ref, open
+	if len(open) > 0 {
+		r.planned, r.err = r.change(ctx, ref, r.heldToPolicy(r.draft), asReader)
 	}
-	c, err := r.change(ctx, ref, r.draft, asReader)
-	if err == nil && c.Action != None && r.changed {
-		if !r.allows(c.Tag) {
-			c.Status, c.Reason = Withheld, fmt.Sprintf("fix writes only where it is told to. If the image is yours, pass --repo %s", ref.Repository())
+}
+
+// heldToPolicy makes a recipe need Force if its image would be signed with the wrong key.
+func (r *repair) heldToPolicy(inner recipe) recipe {
+	return func(ctx context.Context, dest imageref.Ref, old *oci.Image) (draft, error) {
+		d, err := inner(ctx, dest, old)
+		r.drafted = d
+		why := r.keyRejected()
+		if err == nil && why != "" && (old == nil || old.Root.Digest != d.image.Root.Digest) {
+			d.forced = append(slices.Clip(d.forced), why)
 		}
-		part.Changes = []Change{c}
-		part.Unrepaired = slices.DeleteFunc(part.Unrepaired, func(u Unrepaired) bool { return u.Check == report.Signature && c.Sign })
+		return d, err
 	}
-	for _, f := range open {
+}
+
+// writes reports whether a change was planned.
+func (r *repair) writes() bool {
+	return len(r.findings) > 0 && r.err == nil && r.planned.Action != None && r.changed
+}
+
+// changes returns the image's change, if it has one.
+func (r *repair) changes() []Change {
+	if !r.writes() {
+		return nil
+	}
+	c := r.planned
+	c.work.repair = r
+	if !r.allows(c.Tag) {
+		c.Status, c.Reason = Withheld, fmt.Sprintf("fix writes only where it is told to. If the image is yours, pass --repo %s", r.ref.Repository())
+	}
+	return []Change{c}
+}
+
+// unrepaired returns what the change leaves.
+func (r *repair) unrepaired() []Unrepaired {
+	signs := r.writes() && r.planned.Sign && r.keyRejected() == ""
+	left := slices.DeleteFunc(r.aside, func(u Unrepaired) bool { return u.Check == report.Signature && signs })
+	for _, f := range r.findings {
 		u := unrepaired(f)
-		switch {
+		switch err := r.err; {
 		case errors.Is(err, errNoBuild):
 			u.Why = r.explain(f)
 		case errors.Is(err, ErrRefused):
 			u.Why = err.Error()
 		case err != nil:
 			u.Needs, u.Why = NeedsRetry, err.Error()
-		case r.mends(f, c.work):
+		case r.mends(f, r.planned.work):
 			continue
 		default:
 			u.Why = r.explain(f)
 		}
-		part.Unrepaired = append(part.Unrepaired, u)
+		left = append(left, u)
 	}
-	return part
+	return left
 }
 
 // explain says why no repair was found for f.
@@ -170,6 +205,9 @@ func (r *repair) explain(f report.Finding) string {
 	}
 	if unstartable(f) {
 		sentences = slices.Insert(sentences, 0, unrepaired(f).Why)
+	}
+	if r.withheld != "" {
+		sentences = append(sentences, r.withheld)
 	}
 	if why := r.doubts[f.Platform]; why != "" {
 		sentences = slices.Insert(sentences, 0, why)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/archcheck/archcheck/internal/builds"
 	"github.com/archcheck/archcheck/internal/oci"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/publish/internal/refusal"
@@ -202,7 +203,5 @@ func noBackup(d digest.Digest) string {
 // backupTag is the same for the same tag and digest, so that a second run finds
 // it there. A tag has at most 128 characters.
 func backupTag(dest imageref.Ref, d digest.Digest) imageref.Ref {
-	return dest.WithTag(fmt.Sprintf("%s%.90s-%.16s", backupPrefix, dest.Tag, d.Encoded()))
+	return dest.WithTag(fmt.Sprintf("%s%.90s-%.16s", builds.BackupPrefix, dest.Tag, d.Encoded()))
 }
-
-const backupPrefix = "archcheck-backup-"

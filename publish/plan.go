@@ -21,6 +21,8 @@ type Plan struct {
 
 	// separate says that one change may go ahead when another cannot.
 	separate bool
+	// incomplete says why an alias that was to be moved has no change.
+	incomplete error
 }
 
 // Change is what happens to one tag.

@@ -58,10 +58,6 @@ func (c confirming) pausesFor(tagOrDigest string) []time.Duration {
 	return c.pauses
 }
 
-func (c confirming) Resolve(ctx context.Context, tagOrDigest string) (digest.Digest, error) {
-	return confirm(ctx, c, c.pausesFor(tagOrDigest), func(repo oci.Repository) (digest.Digest, error) { return repo.Resolve(ctx, tagOrDigest) })
-}
-
 func (c confirming) Manifest(ctx context.Context, tagOrDigest string) (d digest.Digest, data []byte, err error) {
 	d, err = confirm(ctx, c, c.pausesFor(tagOrDigest), func(repo oci.Repository) (d digest.Digest, err error) {
 		d, data, err = repo.Manifest(ctx, tagOrDigest)
@@ -78,19 +74,19 @@ func (c confirming) Blob(ctx context.Context, d digest.Digest) (io.ReadCloser, e
 	return confirm(ctx, c, c.pauses, func(repo oci.Repository) (io.ReadCloser, error) { return repo.Blob(ctx, d) })
 }
 
+// HasBlob leaves it to the transport to confirm by GET what HEAD did not find.
 func (c confirming) HasBlob(ctx context.Context, d digest.Digest) (bool, error) {
-	if found, err := c.Repository.HasBlob(ctx, d); found || err != nil {
+	found, err := confirm(ctx, c, c.pauses, func(repo oci.Repository) (bool, error) {
+		found, err := repo.HasBlob(ctx, d)
+		if !found && err == nil {
+			err = fs.ErrNotExist
+		}
 		return found, err
-	}
-	body, err := c.Blob(ctx, d)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	})
+	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
-	case err != nil:
-		return false, err
 	}
-	_ = body.Close()
-	return true, nil
+	return found, err
 }
 
 // source opens a repository that is only read.

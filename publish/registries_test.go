@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/inspect"
@@ -71,6 +72,38 @@ func TestFixComparesRevisionAnnotations(t *testing.T) {
 		}
 		if plan, err := publisher.Fix(t.Context(), r, publish.FixOptions{}); err != nil || len(plan.Changes) != changes {
 			t.Errorf("with the revision %s: got %+v and %v, want %d changes", revision, plan, err, changes)
+		}
+	}
+}
+
+func TestFixJoinsNoBuildsThatAreFarApart(t *testing.T) {
+	label := map[string]string{"org.opencontainers.image.revision": "aaaaaaa"}
+	for name, test := range map[string]struct {
+		created string
+		labels  map[string]string
+		from    []string
+		changes int
+	}{
+		"days apart":              {created: "2026-01-20", changes: 1},
+		"years apart":             {created: "2022-01-05"},
+		"with labels that agree":  {created: "2022-01-05", labels: label, changes: 1},
+		"named by a template":     {created: "2022-01-05", from: []string{"{repo}:{tag}-{arch}"}, changes: 1},
+		"with a reproducible age": {created: "1970-01-01", changes: 1},
+	} {
+		app, client := open(t, false).Repo("acme/app"), newClient(t)
+		built := func(tag, platform, day string) {
+			created, _ := time.Parse(time.DateOnly, day)
+			app.Image(testregistry.Image{Tag: tag, Platform: platform, Created: &created, Config: testregistry.Config{Labels: test.labels}})
+		}
+		built("latest", amd64, "2026-02-01")
+		built("latest-arm64", arm64, test.created)
+		r, err := verified(t.Context(), client, app.Ref("latest"), false)
+		if err != nil {
+			t.Fatal(err)
+		}
+		publisher, _ := publish.New(client, publish.Options{})
+		if plan, err := publisher.Fix(t.Context(), r, publish.FixOptions{From: test.from}); err != nil || len(plan.Changes) != test.changes {
+			t.Errorf("%s: got %+v and %v, want %d changes", name, plan, err, test.changes)
 		}
 	}
 }

@@ -29,7 +29,18 @@ type repair struct {
 	finder   *builds.Finder
 	deep     bool
 	image    report.Image
+	ref      imageref.Ref
 	findings []report.Finding
+	// aside holds the findings that no write can mend.
+	aside []Unrepaired
+
+	// planned is the change, unless err says why there is none, and drafted is
+	// what it was made from.
+	planned Change
+	drafted draft
+	err     error
+	// withheld says why the repair of the same digest elsewhere is not taken.
+	withheld string
 
 	// The rest is the outcome of the latest draft. failed has the platforms for
 	// which no build was found, with the reasons for passing some over, and
@@ -125,9 +136,8 @@ func (r *repair) create(ctx context.Context, dest imageref.Ref) (draft, error) {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return draft{}, err
 		}
-		if err == nil && im.Whole() {
-			why, err := r.vet(ctx, twin.WithDigest(im.Root.Digest.String()), required, repairable)
-			if why == "" || err != nil {
+		if err == nil {
+			if ok, err := r.standsIn(ctx, twin, im); ok || err != nil {
 				return draft{image: im, held: twin}, err
 			}
 		}
@@ -139,7 +149,28 @@ func (r *repair) create(ctx context.Context, dest imageref.Ref) (draft, error) {
 	if len(builds) == 0 || len(r.failed) > 0 {
 		return draft{}, errNoBuild
 	}
+	// Builds that are all of one index bring its digest, and so its signatures.
+	source := builds[0]
+	if !source.Lone() && !slices.ContainsFunc(builds, func(b *oci.Image) bool { return b.Root.Digest != source.Root.Digest }) {
+		held := source.Entries[0].From.WithDigest(source.Root.Digest.String())
+		im, err := r.load(ctx, held)
+		if err != nil {
+			return draft{}, err
+		}
+		if ok, err := r.standsIn(ctx, held, im); ok || err != nil {
+			return draft{image: im, held: held}, err
+		}
+	}
 	return merge(dest, nil, builds)
+}
+
+// standsIn reports whether im, which is at ref, would need no repair in the tag's place.
+func (r *repair) standsIn(ctx context.Context, ref imageref.Ref, im *oci.Image) (bool, error) {
+	if !im.Whole() {
+		return false, nil
+	}
+	why, err := r.vet(ctx, ref.WithDigest(im.Root.Digest.String()), r.image.Required, repairable)
+	return why == "", err
 }
 
 // builds returns this release's image for each of want that has one, with its
@@ -233,8 +264,8 @@ func (r *repair) mends(f report.Finding, w *work) bool {
 	case report.PlatformDuplicate:
 		return !slices.ContainsFunc(w.image.Entries, func(e oci.Entry) bool { return e.Listed() == f.Platform && len(edit.Rivals(w.image.Entries, e)) > 1 })
 	case report.BinaryMismatch, report.CannotStart:
-		_, failed := r.failed[f.Platform]
-		return !failed && r.unfit(w.old, f.Platform) != ""
+		now := w.image.Select(f.Platform)
+		return r.unfit(w.old, f.Platform) != "" && now != nil && now.Digest != w.old.Select(f.Platform).Digest
 	}
 	faulty := slices.ContainsFunc(w.image.Entries, func(e oci.Entry) bool {
 		listed := w.image.Listed(e)

@@ -12,18 +12,25 @@ import (
 	"github.com/archcheck/archcheck/internal/print/terminal"
 )
 
-// logEvery is how often a long read is mentioned where there is no terminal.
+// logEvery is how often long work is mentioned where there is no terminal.
 const logEvery = 10 * time.Second
 
-// watchLayers makes the client show its reading of layers on a progress line or,
-// without one, now and then in the log, so that a CI job does not look stalled.
+// watchLayers makes the client show its reading of layers.
 func (f *registryFlags) watchLayers(cmd *cobra.Command, line *terminal.Progress) {
-	var last time.Time
+	show := f.showProgress(cmd, line)
 	f.opts.Progress = func(done, total int64) {
+		show(fmt.Sprintf("reading layers: %s of %s", terminal.Bytes(done), terminal.Bytes(total)))
+	}
+}
+
+// showProgress returns what puts text on a progress line or, without one, now and
+// then in the log, so that a CI job does not look stalled.
+func (f *registryFlags) showProgress(cmd *cobra.Command, line *terminal.Progress) func(text string) {
+	var last time.Time
+	return func(text string) {
 		if last.IsZero() {
 			last = time.Now()
 		}
-		text := fmt.Sprintf("reading layers: %s of %s", terminal.Bytes(done), terminal.Bytes(total))
 		switch {
 		case line != nil && !f.verbose:
 			line.Set(text)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -17,7 +16,6 @@ import (
 	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/publish"
 	"github.com/archcheck/archcheck/report"
-	"github.com/archcheck/archcheck/report/format"
 )
 
 type fixFlags struct {
@@ -55,6 +53,7 @@ exit code is that of verify, run afterwards.`,
 	flags.BoolVar(&f.opts.Apply, "apply", false, "make the repairs in the registry, and verify again")
 	flags.BoolVar(&f.opts.Write, "write", false, "make the edits of the source that keep the same release, and verify again")
 	flags.BoolVar(&f.opts.Bump, "bump", false, "also edit the source to use the nearest release that has every platform")
+	flags.BoolVar(&f.opts.Aliases, "aliases", false, "also move the other tags on a broken digest, such as 1.4 and latest")
 	flags.StringArrayVar(&f.opts.Repos, "repo", nil, "allow writes to images that match `GLOB`, besides those named as targets (repeatable)")
 	flags.StringArrayVar(&f.opts.From, "from", nil, "also look for builds at `TEMPLATE`, made of {repo}, {tag}, {os}, {arch} and {variant} (repeatable)")
 	f.write.register(cmd, forceIndex)
@@ -98,7 +97,7 @@ func (f *fixFlags) run(cmd *cobra.Command, targets []string) error {
 	if err != nil {
 		return err
 	}
-	publisher, err := f.write.publisher(s.opts.Client, &f.gate.registry, s.progress)
+	publisher, err := f.write.publisher(cmd, s.opts.Client, &f.gate.registry, s.progress)
 	if err != nil {
 		return err
 	}
@@ -155,27 +154,5 @@ func (f *fixFlags) print(cmd *cobra.Command, o *gate.Outcome, failOn report.Seve
 		plan := &publish.Plan{Changes: o.Changes, Unrepaired: o.Unrepaired}
 		return print.Plan(w, plan, print.PlanOptions{Style: style, Reasons: !f.opts.Apply, Edits: o.Edits, Footer: f.footer(o)})
 	}
-	var err error
-	// No other format has a place for the plan, or for the undo commands in it.
-	if slices.ContainsFunc(f.out.destinations, func(d destination) bool {
-		return d.file == "" && d.format != format.Text && d.format != format.JSON
-	}) {
-		err = writePlan(cmd.ErrOrStderr(), terminal.Detect(cmd.ErrOrStderr()))
-	}
-	return errors.Join(err, f.out.render(cmd, func(w io.Writer, as format.Format, style terminal.Style) error {
-		writeReport := func(w io.Writer, style terminal.Style) error { return writeReport(w, as, style, o.Report, failOn) }
-		switch as {
-		case format.JSON:
-			return terminal.WriteJSON(w, o)
-		case format.Text:
-			first, second := writeReport, writePlan
-			if f.opts.Apply || f.opts.Write {
-				first, second = second, first
-			}
-			err := first(w, style)
-			_, gapErr := io.WriteString(w, "\n")
-			return errors.Join(err, gapErr, second(w, style))
-		}
-		return writeReport(w, style)
-	}))
+	return f.out.writeWithPlan(cmd, planned{o, o.Report, writePlan, f.opts.Apply || f.opts.Write}, failOn)
 }

@@ -6,13 +6,16 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/phrase"
 	"github.com/archcheck/archcheck/internal/print"
 	"github.com/archcheck/archcheck/internal/print/terminal"
 	"github.com/archcheck/archcheck/publish"
+	"github.com/archcheck/archcheck/report"
 	"github.com/archcheck/archcheck/report/format"
 )
 
@@ -43,12 +46,19 @@ func (f *writeFlags) check(cmd *cobra.Command, registry *registryFlags) error {
 	return nil
 }
 
-func (f *writeFlags) publisher(client *inspect.Client, registry *registryFlags, progress *terminal.Progress) (*publish.Publisher, error) {
+func (f *writeFlags) publisher(cmd *cobra.Command, client *inspect.Client, registry *registryFlags, progress *terminal.Progress) (*publish.Publisher, error) {
 	options := publish.Options{Force: f.force, SignKey: f.signKey, Password: []byte(os.Getenv("COSIGN_PASSWORD")), Flags: registry.carried()}
-	if progress != nil && !registry.verbose {
-		options.Progress = func(tag string, done, total int64) {
-			progress.Set(fmt.Sprintf("copied %s of %s to %s", terminal.Bytes(done), terminal.Bytes(total), tag))
+	show, copies := registry.showProgress(cmd, progress), map[string][2]int64{}
+	options.Progress = func(tag string, done, total int64) {
+		copies[tag] = [2]int64{done, total}
+		done, total = 0, 0
+		for _, c := range copies {
+			done, total = done+c[0], total+c[1]
 		}
+		if len(copies) > 1 {
+			tag = phrase.Count(len(copies), "tag")
+		}
+		show(fmt.Sprintf("copied %s of %s to %s", terminal.Bytes(done), terminal.Bytes(total), tag))
 	}
 	return publish.New(client, options)
 }
@@ -62,6 +72,42 @@ func writeError(err error) error {
 		return &exitError{exitFailed, err}
 	}
 	return &exitError{exitIncomplete, err}
+}
+
+// planned is a report with the plan that goes with it.
+type planned struct {
+	// document holds both, for JSON.
+	document  any
+	report    *report.Report
+	writePlan func(io.Writer, terminal.Style) error
+	// planFirst says that the report followed the writes.
+	planFirst bool
+}
+
+func (f *outputFlags) writeWithPlan(cmd *cobra.Command, p planned, failOn report.Severity) error {
+	var err error
+	// No other format has a place for the plan, or for the undo commands in it.
+	if slices.ContainsFunc(f.destinations, func(d destination) bool {
+		return d.file == "" && d.format != format.Text && d.format != format.JSON
+	}) {
+		err = p.writePlan(cmd.ErrOrStderr(), terminal.Detect(cmd.ErrOrStderr()))
+	}
+	return errors.Join(err, f.render(cmd, func(w io.Writer, as format.Format, style terminal.Style) error {
+		writeReport := func(w io.Writer, style terminal.Style) error { return writeReport(w, as, style, p.report, failOn) }
+		switch as {
+		case format.JSON:
+			return terminal.WriteJSON(w, p.document)
+		case format.Text:
+			first, second := writeReport, p.writePlan
+			if p.planFirst {
+				first, second = second, first
+			}
+			err := first(w, style)
+			_, gapErr := io.WriteString(w, "\n")
+			return errors.Join(err, gapErr, second(w, style))
+		}
+		return writeReport(w, style)
+	}))
 }
 
 // tagFlags are the flags of the commands that write to the tags they are given.
@@ -96,7 +142,7 @@ func (f *tagFlags) run(cmd *cobra.Command, makePlan func(context.Context, *publi
 	}
 	defer client.Close()
 	progress := terminal.NewProgress(cmd.ErrOrStderr())
-	publisher, err := f.publisher(client, &f.registry, progress)
+	publisher, err := f.publisher(cmd, client, &f.registry, progress)
 	if err != nil {
 		return err
 	}

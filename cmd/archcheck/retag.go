@@ -14,8 +14,8 @@ func newRetag() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "retag SOURCE --tag DEST",
 		Short: "Give an image another name, whole and with its digest unchanged",
-		Long: `Give the image at SOURCE the name DEST, in any registry. Every platform goes
-along, with the referrers and cosign signatures of the index and of each child.
+		Long: `Give the image at SOURCE, in a registry or on disk, the name DEST. Every platform
+goes along, with the referrers and cosign signatures of the index and of each child.
 
 If DEST exists and is moved, its old digest gets a backup tag.`,
 		Example: `  archcheck retag ghcr.io/acme/app:v1.4.0 --tag ghcr.io/acme/app:1.4.0

@@ -36,6 +36,8 @@ type Finder struct {
 type Candidate struct {
 	Image *inspect.Image
 	Entry *inspect.Entry
+	// named says that one of the user's templates names it.
+	named bool
 }
 
 // find returns the builds of the needed release for want, the likeliest first.
@@ -50,7 +52,8 @@ func (f *Finder) find(ctx context.Context, need Need, want report.Platform) (can
 	names, choice.Err = f.names(ctx, ref, want)
 	for _, name := range names {
 		found := f.Client.Image(ctx, name, func(p report.Platform) bool { return platform.Serves(p, want) })
-		c := Candidate{found, found.Select(want)}
+		c := Candidate{Image: found, Entry: found.Select(want)}
+		c.named = slices.ContainsFunc(f.Templates, func(template string) bool { return expand(template, ref, want) == name })
 		if err := c.fault(); err != nil {
 			choice.Err = fmt.Errorf("%s: %w", name, err)
 			continue
@@ -65,7 +68,7 @@ func (f *Finder) find(ctx context.Context, need Need, want report.Platform) (can
 		}
 		why := c.unusable(want)
 		if why == "" {
-			why = cmp.Or(c.otherRelease(current), f.exposes(need.Image, ref, found, want), need.noBetter(c, want, current))
+			why = cmp.Or(c.otherRelease(current), c.exposes(need.Image), need.noBetter(c, want, current))
 		}
 		if why != "" {
 			choice.Rejected = append(choice.Rejected, name+" "+why)
@@ -89,11 +92,10 @@ func (c Candidate) fault() error {
 	return err
 }
 
-// exposes objects if copying found to image, at ref, could publish a private
-// build that none of the user's templates names.
-func (f *Finder) exposes(image *inspect.Image, ref imageref.Ref, found *inspect.Image, want report.Platform) string {
-	named := slices.ContainsFunc(f.Templates, func(template string) bool { return expand(template, ref, want) == found.Name })
-	if named || sameRepository(found, image) || found.Visibility != report.Private || image.Visibility == report.Private {
+// exposes objects if copying c to image could publish a private build that none
+// of the user's templates names.
+func (c Candidate) exposes(image *inspect.Image) string {
+	if c.named || sameRepository(c.Image, image) || c.Image.Visibility != report.Private || image.Visibility == report.Private {
 		return ""
 	}
 	return "is private, and copying it would publish it: name it with --from if that is meant"
@@ -168,7 +170,7 @@ func (c Candidate) otherRelease(image *inspect.Image) string {
 		if e.Config == nil || e.Data {
 			continue
 		}
-		if why := c.differs(Candidate{image, &e}); why != "" {
+		if why := c.differs(Candidate{Image: image, Entry: &e}); why != "" {
 			return "is another build: " + why
 		}
 	}

@@ -86,13 +86,24 @@ func expand(template string, ref imageref.Ref, p report.Platform) string {
 	return strings.NewReplacer("{repo}", ref.Repository(), "{tag}", ref.Tag, "{os}", os, "{arch}", arch, "{variant}", variant).Replace(template)
 }
 
+const archWords = `amd64|x86[-_]64|aarch64|arm64(-?v8)?|arm(32)?(-?v[5-7]|hf|el)?|ppc64le|s390x|riscv64|loong64|mips64le|x64|i386`
+
 // revisionLabels and versionLabels say what an image was built from.
 var (
 	revisionLabels = []string{"org.opencontainers.image.revision", "org.label-schema.vcs-ref", "vcs-ref"}
 	versionLabels  = []string{"org.opencontainers.image.version", "org.label-schema.version"}
 	commit         = regexp.MustCompile(`^[0-9a-f]+$`)
-	archWord       = regexp.MustCompile(`[-_.+]?(linux[-_])?(amd64|x86[-_]64|aarch64|arm64(-?v8)?|arm(32)?(-?v[5-7]|hf|el)?|ppc64le|s390x|riscv64|loong64|mips64le|x64|i386)\b[-_.]?`)
+	archWord       = regexp.MustCompile(`[-_.+]?(linux[-_])?(` + archWords + `)\b[-_.]?`)
 )
+
+// Specificity counts the numbers of a version: 3 for 1.4.0, and 0 for latest.
+func Specificity(tag string) int {
+	if !versionTag.MatchString(tag) {
+		return 0
+	}
+	core, _, _ := strings.Cut(tag, "-")
+	return strings.Count(core, ".") + 1
+}
 
 // Skew returns the first label by which two images say that they were built
 // from different sources, or "". A label that only one has proves nothing.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -101,17 +102,29 @@ func clash(c Candidate, chosen []Candidate) string {
 // differs says how c and other show that they were built from different sources,
 // or returns "". Some builders put the revision in an annotation and in no label.
 func (c Candidate) differs(other Candidate) string {
-	ours, theirs := c.Entry.Config.Labels, other.Entry.Config.Labels
-	key := Skew(ours, theirs)
-	if key == "" {
-		ours, theirs = c.Image.Annotations, other.Image.Annotations
-		key = Skew(map[string]string{ocispec.AnnotationRevision: ours[ocispec.AnnotationRevision]}, theirs)
+	revision := map[string]string{ocispec.AnnotationRevision: c.Image.Annotations[ocispec.AnnotationRevision]}
+	compared := false
+	for _, pair := range [][2]map[string]string{{c.Entry.Config.Labels, other.Entry.Config.Labels}, {revision, other.Image.Annotations}} {
+		ours, theirs := pair[0], pair[1]
+		if key := Skew(ours, theirs); key != "" {
+			return fmt.Sprintf("its %s is %s, not %s", key, ours[key], theirs[key])
+		}
+		compared = compared || shareLabel(ours, theirs)
 	}
-	if key == "" {
+	ours, theirs := c.Entry.Config.Created, other.Entry.Config.Created
+	if compared || c.named || other.named || !dated(ours) || !dated(theirs) || ours.Sub(theirs).Abs() <= maxApart {
 		return ""
 	}
-	return fmt.Sprintf("its %s is %s, not %s", key, ours[key], theirs[key])
+	return fmt.Sprintf("it was created on %s, not within 30 days of %s, and no label says that they are one release. If they are, name it with --from",
+		ours.UTC().Format(time.DateOnly), theirs.UTC().Format(time.DateOnly))
 }
+
+// maxApart is how far apart the builds of one release can be, where no label tells.
+const maxApart = 30 * 24 * time.Hour
+
+// dated reports whether t is a build's real time. Reproducible builds give 1970,
+// and Cloud Native Buildpacks 1980: https://buildpacks.io/docs/for-app-developers/concepts/reproducibility/
+func dated(t time.Time) bool { return t.Year() > 1980 }
 
 // CheckTemplate returns an error if template cannot name a build.
 func CheckTemplate(template string) error {

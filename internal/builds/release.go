@@ -57,7 +57,7 @@ func (f *Finder) whole(ctx context.Context, ref imageref.Ref, want []report.Plat
 	for _, p := range want {
 		if e := im.Select(p); e == nil {
 			return nil, nil
-		} else if (Candidate{im, e}).unusable(p) != "" || e.Nested {
+		} else if (Candidate{Image: im, Entry: e}).unusable(p) != "" || e.Nested {
 			return nil, e.Err
 		}
 	}

@@ -27,9 +27,12 @@ func IsIndex(mediaType string) bool { return types.MediaType(mediaType).IsIndex(
 // IsSchema1 reports whether mediaType is that of Docker's first, withdrawn format.
 func IsSchema1(mediaType string) bool { return types.MediaType(mediaType).IsSchema1() }
 
-// Foreign reports whether a layer is kept outside the registry. Runtimes go by
-// its URLs, whatever its media type.
-func Foreign(layer ocispec.Descriptor) bool { return len(layer.URLs) > 0 }
+// Foreign reports whether a layer is kept outside the registry. An ordinary layer
+// is not, even with URLs: registries refuse a manifest whose ordinary layers they lack.
+func Foreign(layer ocispec.Descriptor) bool {
+	outside := strings.Contains(layer.MediaType, ".foreign.") || strings.Contains(layer.MediaType, ".nondistributable.")
+	return outside && len(layer.URLs) > 0
+}
 
 // ReferrersTag returns the tag that lists the referrers of subject where there is
 // no referrers API. cosign's tags add a suffix to it.

@@ -16,12 +16,14 @@ import (
 	cosignbundle "github.com/sigstore/cosign/v2/pkg/cosign/bundle"
 	"github.com/sigstore/cosign/v2/pkg/oci/static"
 	"github.com/sigstore/cosign/v2/pkg/types"
+	"github.com/sigstore/sigstore/pkg/cryptoutils"
 	sigstore "github.com/sigstore/sigstore/pkg/signature"
 	"github.com/sigstore/sigstore/pkg/signature/dsse"
 	"github.com/sigstore/sigstore/pkg/signature/payload"
 
 	"github.com/archcheck/archcheck/internal/oci"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/policy"
 )
 
 // signAttempts bounds how often a signature is written again after another
@@ -67,6 +69,24 @@ func (s *Signer) Signed(ctx context.Context, repo oci.Repository, image digest.D
 	found, err := store{repo, image}.all(ctx)
 	inTag, inBundle := s.forms(ctx, found, image)
 	return suffices(found, inTag, inBundle), err
+}
+
+// Meets returns an error unless what Sign writes would satisfy want.
+func (s *Signer) Meets(want policy.Signature) error {
+	if want.Key == "" {
+		return fmt.Errorf("it asks for a keyless signature by %s", want.Identity)
+	}
+	keys, err := loadPublicKey(want.Key)
+	if err != nil {
+		return err
+	}
+	if key, err := keys[0].PublicKey(); err != nil || cryptoutils.EqualKeys(key, s.public) != nil {
+		return fmt.Errorf("it asks for the key whose public half is %s", want.Key)
+	}
+	if !want.SkipTlog {
+		return errors.New("it asks for an entry in a transparency log, and archcheck makes none")
+	}
+	return nil
 }
 
 // suffices reports whether cosign 3 would see a signature in these forms.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path"
 	"strings"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/specs-go"
@@ -41,6 +42,7 @@ type Image struct {
 	// Docker selects Docker's media types over OCI's.
 	Docker      bool
 	Annotations map[string]string
+	Created     *time.Time
 	// Build sets apart images that are otherwise alike. It defaults to the Tag.
 	Build string
 }
@@ -49,7 +51,7 @@ type Image struct {
 // for an index.
 func (r *Repo) Image(image Image) Descriptor {
 	platform, build := parsePlatform(image.Platform), cmp.Or(image.Build, image.Tag)
-	config := v1.Image{Platform: platform, Config: image.Config, Author: build}
+	config := v1.Image{Platform: platform, Config: image.Config, Author: build, Created: image.Created}
 	config.RootFS = v1.RootFS{Type: "layers", DiffIDs: []digest.Digest{}}
 	if config.Config.Entrypoint == nil && config.Config.Cmd == nil {
 		config.Config.Entrypoint = []string{"/app"}

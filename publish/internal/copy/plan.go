@@ -8,7 +8,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/google/go-containerregistry/pkg/v1/types"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
@@ -164,19 +163,13 @@ func (w *walk) manifest(ctx context.Context, ref imageref.Ref) {
 }
 
 func (w *walk) blob(ctx context.Context, from imageref.Ref, blob ocispec.Descriptor) {
-	if oci.Foreign(blob) && !types.MediaType(blob.MediaType).IsDistributable() {
+	if oci.Foreign(blob) {
 		return
 	}
-	w.once(fmt.Sprint(blob.Digest, oci.Foreign(blob)), func() error {
+	w.once(blob.Digest.String(), func() error {
 		there, err := w.dest.HasBlob(ctx, blob.Digest)
 		if there || err != nil {
 			return refusal.Destination(at(w.plan.to, blob.Digest), err)
-		}
-		// A layer that has URLs goes along only if the source keeps it too.
-		if oci.Foreign(blob) {
-			if kept, err := w.Source(from).HasBlob(ctx, blob.Digest); !kept {
-				return refusal.Read(at(from, blob.Digest), err)
-			}
 		}
 		w.lacks(item{Descriptor: blob, from: from})
 		return nil

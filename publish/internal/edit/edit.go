@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/archcheck/archcheck/internal/oci"
+	"github.com/archcheck/archcheck/report"
 )
 
 // WithEntries returns a base for [Merge] that is im with other entries, less repeats
@@ -20,6 +21,32 @@ func WithEntries(im *oci.Image, entries []oci.Entry) *oci.Image {
 		}
 	}
 	return edited
+}
+
+// Without returns im less the images of some platforms, and those images. It
+// returns im itself if there are none.
+func Without(im *oci.Image, platforms []report.Platform) (edited *oci.Image, removed []oci.Entry) {
+	var kept []oci.Entry
+	for _, e := range im.Entries {
+		if slices.Contains(platforms, Platform(e)) {
+			removed = append(removed, e)
+		} else {
+			kept = append(kept, e)
+		}
+	}
+	if len(removed) == 0 {
+		return im, nil
+	}
+	return WithEntries(im, kept), removed
+}
+
+// Finished reports whether im is a published index in which [Merge] would find
+// nothing to correct.
+func Finished(im *oci.Image) bool {
+	return !im.Lone() && im.Root.Digest != "" && len(im.Inner) == 0 && im.Whole() &&
+		!slices.ContainsFunc(im.Entries, func(e oci.Entry) bool {
+			return Wrong(e) || Slot(Labelled(e)) != Slot(e) || len(Rivals(im.Entries, e)) > 1
+		})
 }
 
 // withoutOrphans drops the attestations of images that were among before and are
