@@ -26,33 +26,33 @@ var parameterUse = regexp.MustCompile(`\$\((?:inputs\.)?(params[-\w."'\[\]]+)\)|
 var bracketsToDots = strings.NewReplacer(`["`, ".", `['`, ".", `"]`, "", `']`, "")
 
 // with returns the parameters that hold inside a map, which may declare or pass some.
-func (outer parameters) with(node *yaml.Node) parameters {
+func (p parameters) with(node *yaml.Node) parameters {
 	inner := parameters{}
 	for _, item := range document.Items(node, "params") {
 		name := "params." + document.String(item, "name")
 		if value := document.Get(item, "value"); value != nil {
-			inner[name] = parameter{outer.fill(document.String(value)), true}
-		} else if value := document.String(item, "default"); value != "" && !outer[name].given {
+			inner[name] = parameter{p.fill(document.String(value)), true}
+		} else if value := document.String(item, "default"); value != "" && !p[name].given {
 			inner[name] = parameter{value: value}
 		}
 	}
 	// A workflow's arguments are global, and are also the inputs of its first template.
 	if document.Get(node, "templates") != nil {
 		for _, item := range document.Items(node, "arguments", "parameters") {
-			name, p := document.String(item, "name"), parameter{value: valueOrDefault(item)}
-			inner["workflow.parameters."+name], inner[document.String(node, "entrypoint")+" "+name] = p, p
+			name, argument := document.String(item, "name"), parameter{value: valueOrDefault(item)}
+			inner["workflow.parameters."+name], inner[document.String(node, "entrypoint")+" "+name] = argument, argument
 		}
 	}
 	for _, item := range document.Items(node, "inputs", "parameters") {
 		name := document.String(item, "name")
-		passed := outer[document.String(node, "name")+" "+name].value
-		inner["inputs.parameters."+name] = parameter{value: cmp.Or(passed, outer.fill(valueOrDefault(item)))}
+		passed := p[document.String(node, "name")+" "+name].value
+		inner["inputs.parameters."+name] = parameter{value: cmp.Or(passed, p.fill(valueOrDefault(item)))}
 	}
 	if len(inner) == 0 {
-		return outer
+		return p
 	}
 	all := parameters{}
-	maps.Copy(all, outer)
+	maps.Copy(all, p)
 	maps.Copy(all, inner)
 	return all
 }

@@ -129,7 +129,7 @@ func (s *scanner) emit(at place, m Mention) {
 
 // isUnpulled reports whether a mention stands where nothing is sure to pull it.
 func (s *scanner) isUnpulled(at place, m Mention) bool {
-	if s.known.Images[m.value] != "" || at.imagePath != "" || s.known.Pods[m.Pod] {
+	if s.known.Images[m.value] != "" || at.imagePath != "" || (m.Pod != nil && s.known.Pods[m.Pod]) {
 		return false
 	}
 	return at.off || (at.produced && !m.Runs) || (at.annotation && at.key.says < names)

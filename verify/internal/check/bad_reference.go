@@ -9,8 +9,8 @@ import (
 	"github.com/archcheck/archcheck/report"
 )
 
-// bad-reference fires when a container's image does not parse, unless
-// placeholder or numeric-tag says why.
+// bad-reference fires when a container's image, or an entry of relatedImages,
+// does not parse, unless placeholder or numeric-tag says why.
 var badReferenceCheck = definition{
 	check:    report.BadReference,
 	title:    "not an image reference",
@@ -19,7 +19,8 @@ var badReferenceCheck = definition{
 	Explanation: report.Explanation{
 		Cause: "The text in a container's `image` field does not parse, so the kubelet reports `InvalidImageName`. " +
 			"The usual causes are a value that rendered empty or as `<no value>`, a `${VARIABLE}` that nothing " +
-			"replaced, capitals in the repository, and a digest of the wrong length.",
+			"replaced, capitals in the repository, and a digest of the wrong length. An empty entry in an operator's " +
+			"`relatedImages` counts too, since it stops the tools that mirror it.",
 		Example: `
 # The template, while values.yaml has no image.tag:
 image: "ghcr.io/acme/app:{{ .Values.image.tag }}"

@@ -15,7 +15,8 @@ var shortNameCheck = definition{
 	explains: Pulling,
 	Explanation: report.Explanation{
 		Cause: "containerd takes a name without a registry to be on Docker Hub. CRI-O, and so OpenShift, resolves it " +
-			"by the node's own settings, and refuses a name that is ambiguous there.",
+			"by the node's own settings, and refuses a name that is ambiguous there. That goes for a pod template inside " +
+			"a ConfigMap too.",
 		Example: `
 image: redis:7.4`,
 		Remedy: "Write the full name: `docker.io/library/redis:7.4`. If no user runs CRI-O, set `checks: {short-name: " +
