@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/archcheck/archcheck/discover/internal/helm"
 	"github.com/archcheck/archcheck/internal/phrase"
 	"github.com/archcheck/archcheck/internal/remedy"
@@ -57,7 +55,7 @@ func (f *finder) renderChart(ctx context.Context, c *helm.Chart, config helm.Con
 	release, defaultsErr := f.render(ctx, c, config)
 	switch {
 	case defaultsErr == nil:
-		r.take(ctx, release, nil)
+		f.collect(r.take(ctx, release, nil))
 	case len(profiles) == 0:
 		return defaultsErr
 	}
@@ -92,10 +90,11 @@ func (r *chartReader) takeProfile(ctx context.Context, c *helm.Chart, config hel
 	before := len(r.result.References)
 	release, err := r.render(ctx, c, config)
 	if err == nil {
-		r.take(ctx, release, func(ref *Reference) bool {
+		r.enter(r.currentPart().path).kept = true // its objects are told apart from those of other renders
+		r.collect(r.take(ctx, release, func(ref *Reference) bool {
 			ref.Origin.Profile = name
 			return !r.uses[use(ref)]
-		})
+		}))
 	} else {
 		err = fmt.Errorf("profile %s: %w", name, err)
 	}
@@ -117,34 +116,11 @@ func (f *finder) newChartReader() *chartReader {
 }
 
 // take adds the references of a release that keep accepts, which it may change.
-// A nil keep accepts all.
-func (r *chartReader) take(ctx context.Context, release *helm.Release, keep func(*Reference) bool) {
-	var refs []*Reference
-	var queries, podQueries []*helm.Query
-	asked := map[*report.Origin]bool{}
-	var docs []*yaml.Node
-	for _, manifest := range release.Manifests {
-		docs = append(docs, manifest.Root)
-	}
-	r.link(docs)
-	for _, manifest := range release.Manifests {
-		for _, ref := range r.object(manifest.Root) {
-			if keep != nil && !keep(&ref) {
-				continue
-			}
-			refs = append(refs, &ref)
-			queries = append(queries, &helm.Query{Manifest: manifest, Origin: &ref.Origin})
-			for _, shared := range sharedOrigins(ref) {
-				if !asked[shared] {
-					asked[shared] = true
-					podQueries = append(podQueries, &helm.Query{Manifest: manifest, Origin: shared})
-				}
-			}
-		}
-	}
-	release.Trace(ctx, slices.Concat(queries, podQueries))
-	for i, ref := range refs {
-		ref.Retyped = (*Retyped)(queries[i].Retyped)
+// A nil keep accepts all. It returns the release's objects.
+func (r *chartReader) take(ctx context.Context, release *helm.Release, keep func(*Reference) bool) []object {
+	objects := r.renderedObjects(ctx, release, keep)
+	refs := allReferences(objects)
+	for _, ref := range refs {
 		r.rendered = append(r.rendered, ref.Origin.Written, ref.Image)
 	}
 	for _, origin := range release.Annotated(r.rendered) {
@@ -159,6 +135,7 @@ func (r *chartReader) take(ctx context.Context, release *helm.Release, keep func
 		r.add("", *ref)
 	}
 	r.remark(release)
+	return objects
 }
 
 func isPulled(via report.Via) bool { return via != report.Guess && via != report.Example }

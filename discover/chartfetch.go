@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/archcheck/archcheck/discover/internal/helm"
+	"github.com/archcheck/archcheck/discover/internal/tree"
 	"github.com/archcheck/archcheck/internal/document"
 	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
@@ -52,7 +53,7 @@ func (f *finder) remoteTarget(ctx context.Context, target string, at helm.Addres
 	// A registry's word that a chart is absent is the finding not-found.
 	absent := archive.Ref == nil && errors.Is(err, fs.ErrNotExist)
 	switch {
-	case absent, errors.Is(err, helm.ErrNoFetch), errors.Is(err, errors.ErrUnsupported), errors.Is(err, helm.ErrNoVersion) && at.Version != "":
+	case absent, errors.Is(err, helm.ErrNoFetch) && !f.opts.NoFetch, errors.Is(err, errors.ErrUnsupported), errors.Is(err, helm.ErrNoVersion) && at.Version != "":
 		return fmt.Errorf("%s: %w", origin.Written, err)
 	case err != nil:
 		f.result.HasChart = true // as far as is known
@@ -124,6 +125,8 @@ func (f *finder) chartUnread(name string, origin report.Origin, err error) {
 	case errors.Is(err, errors.ErrUnsupported):
 		u.Check = report.Unreadable
 		u.Remedy = remedy.Say("An image may have been pushed over the chart's tag. Publish the chart again, in a repository of its own.")
+	case errors.Is(err, helm.ErrNoFetch):
+		u.Check, u.Remedy = report.Unresolved, tree.Remedy(err)
 	case errors.Is(err, helm.ErrNoVersion):
 		u.Remedy = remedy.Say("Name a version that is published, or publish this one.")
 	case errors.Is(err, fs.ErrPermission) && isURL(name):

@@ -1,6 +1,7 @@
 // Package discover finds the images that a release names, and where each is
 // written. [Find] reads charts, OLM bundles and catalogs, kustomizations,
-// Compose files, manifests and lists. It asks no registry about the images.
+// Compose files, manifests and lists, and follows the release objects of Flux,
+// Argo CD and k3s. It asks no registry about the images.
 package discover
 
 import (
@@ -26,7 +27,12 @@ type Options struct {
 	Fetcher Fetcher
 	// Stdin is read for the target "-".
 	Stdin io.Reader
-	// CacheDir is where downloaded charts are kept. Empty keeps none.
+	// Sources says which folders are which Git repositories, by their URLs in any spelling.
+	// The key "flux-system" stands for Flux's source of that name.
+	Sources map[string]string
+	// NoFetch fetches no chart, Git repository or file. Each is then in [Result.Unread].
+	NoFetch bool
+	// CacheDir is where downloaded charts and commits are kept. Empty keeps none.
 	CacheDir string
 	// Overlay holds content to read in place of some files', by their absolute
 	// paths with symbolic links resolved.
@@ -63,7 +69,8 @@ type ChartOptions struct {
 
 // Fetcher gets remote content; *inspect.Client is one. Its errors match
 // [io/fs.ErrNotExist] when the server says that the content is absent, and
-// [io/fs.ErrPermission] when it refuses. Any other error settles nothing.
+// [io/fs.ErrPermission] when it refuses. Any other error settles nothing. Git
+// repositories are fetched only if it also has a method Transport() http.RoundTripper.
 type Fetcher interface {
 	// Chart returns the archive of a Helm chart in an OCI registry.
 	Chart(ctx context.Context, image string) ([]byte, error)
@@ -88,6 +95,8 @@ type Result struct {
 	Notes []string
 	// HasChart says that a target was or held a chart, so that the chart options applied.
 	HasChart bool
+	// HasRelease says that a target held a release object, such as a HelmRelease or an Application.
+	HasRelease bool
 }
 
 // Unread is a part of a release that could not be fetched, read or followed.

@@ -92,10 +92,13 @@ func (f *finder) manifests(name string, text []byte, docs []*yaml.Node) error {
 		}
 	}
 	if refs := f.result.References[start:]; len(refs) > 0 {
-		locate(refs, bytes.Split(text, []byte("\n")))
+		locate(refs, splitLines(text))
 	}
+	f.collect(objectsIn(f.relative(name), docs))
 	return nil
 }
+
+func splitLines(text []byte) [][]byte { return bytes.Split(text, []byte("\n")) }
 
 // locate moves references that are inside a folded or quoted scalar of several
 // lines from its first line to their own. It returns refs.

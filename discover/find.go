@@ -1,6 +1,7 @@
 package discover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,12 +14,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/archcheck/archcheck/discover/internal/gitops"
 	"github.com/archcheck/archcheck/discover/internal/helm"
 	"github.com/archcheck/archcheck/discover/internal/imagescan"
+	"github.com/archcheck/archcheck/discover/internal/tree"
 	"github.com/archcheck/archcheck/internal/document"
 	"github.com/archcheck/archcheck/internal/oci/disk"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
-	"github.com/archcheck/archcheck/internal/registry/cache"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -31,7 +33,8 @@ const stdinName = "<stdin>"
 // folder that cannot be read is in [Result.Unread].
 func Find(ctx context.Context, targets []string, opts Options) (*Result, error) {
 	f := newFinder(opts)
-	if err := f.loadExclusions(); err != nil {
+	defer f.sources.Close()
+	if err := cmp.Or(f.loadExclusions(), f.sources.CheckFolders()); err != nil {
 		return nil, err
 	}
 	for i, target := range targets {
@@ -40,6 +43,9 @@ func Find(ctx context.Context, targets []string, opts Options) (*Result, error) 
 		}
 	}
 	if err := f.drain(ctx); err != nil {
+		return nil, err
+	}
+	if err := f.followReleases(ctx); err != nil {
 		return nil, err
 	}
 	if opts.Policy != nil {
@@ -61,6 +67,8 @@ type finder struct {
 	opts     Options
 	result   Result
 	queue    []job
+	parts    []*part
+	sources  *tree.Set
 	charts   *helm.Remote
 	catalog  catalog
 	classes  runtimeClasses
@@ -83,25 +91,32 @@ type finder struct {
 	imageless []string
 	// imagelessTargets are the targets that name no image.
 	imagelessTargets []string
-	// The working folder, once it has been asked for, and with its links resolved.
-	workDir, realWorkDir string
+	// workDir is the working folder, once it has been asked for.
+	workDir string
 }
 
 func newFinder(opts Options) *finder {
 	if opts.Chart.FilterLog {
 		helm.FilterLog()
 	}
-	return &finder{opts: opts, profileAdds: map[string]bool{}, charts: &helm.Remote{Fetcher: opts.Fetcher, Cache: cache.Open(opts.CacheDir)}}
+	sources := newSources(opts)
+	return &finder{opts: opts, profileAdds: map[string]bool{}, parts: []*part{{}}, sources: sources, charts: sources.Charts}
 }
 
 // readTarget reads a target, and remembers if it led to nothing.
 func (f *finder) readTarget(ctx context.Context, target string) error {
 	size := func() int { return len(f.result.References) + len(f.result.Unread) + len(f.queue) }
-	before := size()
+	before, firstPart := size(), len(f.parts)
+	if isRemote(target) {
+		f.enter("")
+	} else {
+		f.enter(target)
+	}
 	if err := f.target(ctx, target); err != nil {
 		return err
 	}
-	if size() == before {
+	hasRelease := func(p *part) bool { return slices.ContainsFunc(p.objects, (*gitops.Object).IsRelease) }
+	if size() == before && !slices.ContainsFunc(f.parts[firstPart:], hasRelease) {
 		f.imagelessTargets = append(f.imagelessTargets, target)
 	}
 	if !isFile(target) {
@@ -132,6 +147,9 @@ func (f *finder) target(ctx context.Context, target string) error {
 	if target == "-" {
 		return f.stdin()
 	}
+	if ok, err := f.gitTarget(ctx, target); ok {
+		return err
+	}
 	if at, ok := f.remoteAddress(target); ok {
 		return f.remoteTarget(ctx, target, at)
 	}
@@ -142,6 +160,7 @@ func (f *finder) target(ctx context.Context, target string) error {
 	case err != nil:
 		return f.image(target, err)
 	case isChart(target, info.IsDir()):
+		f.currentPart().kept = true
 		return f.chart(ctx, target)
 	case info.IsDir():
 		return f.folder(ctx, target)

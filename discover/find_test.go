@@ -15,6 +15,7 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 
 	"github.com/archcheck/archcheck/policy"
+	"github.com/archcheck/archcheck/report"
 )
 
 // describe prints a result one reference a line.
@@ -43,6 +44,10 @@ func describe(result *Result, err error) string {
 		out.WriteString("\n")
 	}
 	for _, unread := range result.Unread {
+		if unread.Check == report.Unresolved {
+			fmt.Fprintf(&out, "unresolved: %s:%d: %v\n", unread.Origin.File, unread.Origin.Line, unread.Err)
+			continue
+		}
 		out.WriteString("unread: " + filepath.ToSlash(unread.Err.Error()) + "\n")
 	}
 	for _, note := range result.Notes {

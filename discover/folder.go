@@ -22,6 +22,7 @@ import (
 // and the rest goes on. If root is a kustomization, that is what was asked for,
 // and it alone is built.
 func (f *finder) folder(ctx context.Context, root string) error {
+	f.enter("") // what the walk finds fault with stays, whoever deploys root
 	l, err := f.list(ctx, root)
 	if err != nil {
 		return err
@@ -29,23 +30,22 @@ func (f *finder) folder(ctx context.Context, root string) error {
 	used := map[string]bool{}
 	if kustomize.FileIn(root) != "" {
 		l.kustomized, l.charts = append(l.kustomized, l.charts...), nil
-		err = f.namedKustomization(root, used)
+		err = f.namedKustomization(ctx, root, used)
 	} else {
-		err = f.kustomizations(ctx, l.kustomizations, used)
+		err = f.kustomizations(ctx, root, l.kustomizations, used)
 	}
 	if err != nil {
 		return err
 	}
-	if err := f.folderCharts(ctx, l.charts); err != nil {
+	if err := f.folderCharts(ctx, withoutUsed(l.charts, used)); err != nil {
 		return err
 	}
-	isUsed := func(path string) bool { return len(used) > 0 && used[kustomize.RealPath(path)] }
-	for _, path := range slices.DeleteFunc(l.kustomized, isUsed) {
+	for _, path := range withoutUsed(l.kustomized, used) {
 		if !kustomize.IsFile(path) && !f.underUnreadable(path) && seemsToNameImages(path) {
 			f.unused = append(f.unused, f.relative(path))
 		}
 	}
-	return f.folderFiles(ctx, slices.DeleteFunc(l.files, isUsed))
+	return f.folderFiles(ctx, withoutUsed(l.files, used))
 }
 
 func (f *finder) folderCharts(ctx context.Context, charts []string) error {
@@ -57,6 +57,8 @@ func (f *finder) folderCharts(ctx context.Context, charts []string) error {
 		return err
 	}
 	for _, chart := range charts {
+		// Values from the user ask for the chart as it is, whoever else deploys it.
+		f.enter(chart).kept = len(f.helm.files)+len(f.helm.flags)+len(f.profilesFor(chart)) > 0
 		if err := f.tolerate(ctx, chart, f.chart(ctx, chart)); err != nil {
 			return err
 		}
@@ -65,33 +67,29 @@ func (f *finder) folderCharts(ctx context.Context, charts []string) error {
 }
 
 // namedKustomization builds the kustomization in dir, and adds the files that it uses to used.
-func (f *finder) namedKustomization(dir string, used map[string]bool) error {
-	k, err := (&kustomize.Loader{Disk: f.disk()}).Load(dir)
+func (f *finder) namedKustomization(ctx context.Context, dir string, used map[string]bool) error {
+	f.enter(dir)
+	k, err := f.loader(dir).Load(ctx, dir)
 	if err != nil {
 		return f.kustomizeError(err)
 	}
-	return f.build(k, used)
-}
-
-func (f *finder) build(k *kustomize.Kustomization, used map[string]bool) error {
-	files, err := f.kustomization(k)
-	for path := range files {
-		used[path] = true
-	}
-	return err
+	return f.build(ctx, k, used)
 }
 
 // kustomizations builds those in dirs that no other builds on, and adds the files
 // that they use to used. A base whose overlays all fail is built in the next round.
-func (f *finder) kustomizations(ctx context.Context, dirs []string, used map[string]bool) error {
-	loader := kustomize.Loader{Disk: f.disk()}
+func (f *finder) kustomizations(ctx context.Context, root string, dirs []string, used map[string]bool) error {
+	loader := f.loader(root)
+	loader.Prefetch(ctx, dirs)
 	loaded := map[string]*kustomize.Kustomization{}
 	for _, dir := range dirs {
-		k, err := loader.Load(dir)
-		if err != nil {
-			f.unreadable(dir, f.kustomizeError(err))
-		} else if !k.Component {
+		f.enter(dir)
+		k, err := loader.Load(ctx, dir)
+		if err == nil && !k.Component {
 			loaded[dir] = k
+		}
+		if err := f.tolerate(ctx, dir, f.kustomizeError(err)); err != nil {
+			return err
 		}
 	}
 	var bases []string
@@ -100,9 +98,10 @@ func (f *finder) kustomizations(ctx context.Context, dirs []string, used map[str
 		if k == nil {
 			continue
 		}
+		f.enter(dir)
 		if loader.Used(k) {
 			bases = append(bases, dir)
-		} else if err := f.tolerate(ctx, dir, f.build(k, used)); err != nil {
+		} else if err := f.tolerate(ctx, dir, f.build(ctx, k, used)); err != nil {
 			return err
 		}
 	}
@@ -110,16 +109,18 @@ func (f *finder) kustomizations(ctx context.Context, dirs []string, used map[str
 	if len(bases) == 0 || len(bases) == len(dirs) {
 		return nil
 	}
-	return f.kustomizations(ctx, bases, used)
+	return f.kustomizations(ctx, root, bases, used)
 }
 
 func (f *finder) folderFiles(ctx context.Context, files []string) error {
 	var projects []compose.Source
 	for _, path := range files {
+		f.enter(path)
 		if err := f.tolerate(ctx, path, f.folderFile(path, &projects)); err != nil {
 			return err
 		}
 	}
+	f.enter("")
 	return f.composeFiles(projects, func(file string, err error) error { return f.tolerate(ctx, file, err) })
 }
 
@@ -130,7 +131,7 @@ var imageLine = regexp.MustCompile(`(?m)^[\s-]*image: *\S`)
 func (f *finder) folderFile(path string, projects *[]compose.Source) error {
 	name := strings.ToLower(filepath.Base(path))
 	switch {
-	case hasDocumentName(name), hasListName(name):
+	case hasDocumentName(name), hasListName(name), isTemplate(name) && f.holdsHelmfile(path):
 	case strings.Contains(name, ".yaml.") || strings.Contains(name, ".yml."):
 		if seemsToNameImages(path) { // a template or a backup
 			f.unknown = append(f.unknown, f.relative(path))

@@ -28,6 +28,7 @@ const (
 	kindManifests
 	kindCompose
 	kindList
+	kindHelmfile
 )
 
 // reached says how a file was come upon, and so how much it must prove.
@@ -72,6 +73,9 @@ func classify(name string, text []byte, how reached) (source, error) {
 		return s, nil
 	case expected && failedDownload(text) != nil:
 		return s, &document.Error{File: name, Err: failedDownload(text)}
+	case how != inImage && (expected || isTemplate(name)) && isHelmfile(name, text):
+		s.kind = kindHelmfile
+		return s, nil
 	case how == named && isTextList(text):
 		s.refs = textList(text)
 		isList, err := isNamedList(name, s.refs)
@@ -138,6 +142,8 @@ func (f *finder) read(s source) error {
 		return f.composeFiles([]compose.Source{{File: s.name, Docs: s.docs}}, func(_ string, err error) error { return err })
 	case kindList:
 		f.add(s.name, s.refs...)
+	case kindHelmfile:
+		f.helmfile(s)
 	case kindUnknown:
 		f.unknown = append(f.unknown, f.relative(s.name))
 	case kindEmpty:

@@ -32,8 +32,10 @@ func (r *release) verify(ctx context.Context, opts verify.Options) (*report.Repo
 	return verify.Run(ctx, r.found, opts)
 }
 
-func (r *release) hasChart() bool    { return r.found.HasChart }
-func (r *release) namesImages() bool { return len(r.found.References)+len(r.found.Unread) > 0 }
+func (r *release) hasChart() bool { return r.found.HasChart }
+func (r *release) namesImages() bool {
+	return len(r.found.References)+len(r.found.Unread) > 0 || r.found.HasRelease
+}
 
 // groupByPolicy sorts targets into releases, so that each is held to its own policy.
 func groupByPolicy(targets []string, opts Options) ([]*release, error) {

@@ -3,6 +3,7 @@ package main
 import (
 	"log"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -21,6 +22,8 @@ func (f *targetFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.policyFile, "policy", "", "policy `FILE` (default: the nearest .archcheck.yaml)")
 	flags.StringArrayVar(&f.opts.Exclude, "exclude", nil, "in a folder, pass over the paths that match `GLOB`, and all below them (repeatable)")
+	flags.Var((*sourceFlag)(&f.opts.Sources), "source", "read a Git repository from a folder, as `URL=DIR` (repeatable)")
+	flags.BoolVar(&f.opts.NoFetch, "no-fetch", false, "fetch no chart, Git repository or file that an input names")
 	flags.StringSliceVarP(&f.opts.Chart.Values, "values", "f", nil, "chart values from `FILE` (repeatable)")
 	flags.StringArrayVar(&f.opts.Chart.Set, "set", nil, "chart values, as `KEY=VALUE` (repeatable)")
 	flags.StringArrayVar(&f.opts.Chart.SetString, "set-string", nil, "chart values that stay strings, as `KEY=VALUE` (repeatable)")
@@ -35,6 +38,22 @@ func (f *targetFlags) register(cmd *cobra.Command) {
 	flags.StringVarP(&f.opts.Chart.Namespace, "namespace", "n", "default", "`NAMESPACE` that charts are rendered for")
 	flags.StringVar(&f.opts.Chart.ReleaseName, "release-name", "release", "release `NAME` that charts are rendered with")
 	flags.BoolVar(&f.opts.Chart.Optional, "optional", false, "also render the components that a chart's values switch off")
+}
+
+// sourceFlag gathers URL=DIR arguments. pflag's own map flag would split them at commas.
+type sourceFlag map[string]string
+
+func (s *sourceFlag) String() string { return "" }
+func (s *sourceFlag) Type() string   { return "stringArray" }
+
+func (s *sourceFlag) Set(text string) error {
+	if *s == nil {
+		*s = sourceFlag{}
+	}
+	// Discovery refuses one without a folder. An error from here would be printed with the URL's login.
+	url, dir, _ := strings.Cut(text, "=")
+	(*s)[url] = dir
+	return nil
 }
 
 // muteLibraries discards what is written to os.Stderr until the function that it

@@ -167,6 +167,12 @@ func (w *wanted) loadLocal(folder string) (err error) {
 			name = filepath.ToSlash(paths.Relative(folder))
 		}
 	}
+	if limit := w.parent.root().limit; limit != "" {
+		if !paths.Within(limit, paths.Real(folder)) {
+			return fmt.Errorf("%s leads out of its source", w.dependency.Repository)
+		}
+		name = inside(w.parent.name, strings.TrimPrefix(w.dependency.Repository, "file://"))
+	}
 	for parent := w.parent; parent != nil; parent = parent.parent {
 		if parent.folder != "" && paths.Same(parent.folder, folder) {
 			return fmt.Errorf("%s depends on itself", name)

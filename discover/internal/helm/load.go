@@ -54,6 +54,8 @@ type Chart struct {
 	parent  *Chart
 	// disk is what it was read through, as its file:// dependencies are.
 	disk document.Overlay
+	// limit is the folder that a fetched chart's dependencies may not leave.
+	limit string
 }
 
 // Load reads the chart in a folder or an archive. Reports call it name.

@@ -31,7 +31,7 @@ func markFile(t *instrument.Tracer, file *valuesFile) map[string]any {
 				key = first // the line to edit is the anchor's
 			}
 			line := lineIn(file.within, document.LineAt(node, min(offset, len(node.Value))))
-			s := instrument.Setting{Setting: report.Setting{File: file.name, Line: line, Key: key.String()}}
+			s := instrument.Setting{Setting: report.Setting{File: file.fileOf(node), Line: line, Key: key.String()}}
 			if _, isText := value.(string); !isText {
 				s.Written, s.Read = node.Value, fmt.Sprint(value)
 			}

@@ -34,6 +34,10 @@ type Config struct {
 	Namespace   string
 	ReleaseName string
 	IsUpgrade   bool
+	// SkipSchema leaves the values unchecked by the chart's schema.
+	SkipSchema bool
+	// Partial says that some values are not known, so that `required` passes too.
+	Partial bool
 	// Remote gets the dependencies that are not vendored.
 	Remote *Remote
 	// LimitMemory fails a render during which the heap of the whole process grows by too much.
@@ -163,14 +167,14 @@ func (r *Release) render(ctx context.Context) error {
 	// Templates may change the values that they are given.
 	given, _ := top["Values"].(common.Values)
 	r.values = mapValues(given, keep)
-	if !r.config.trial {
+	if !r.config.trial && !r.config.SkipSchema && !r.config.Partial {
 		if err := r.validate(r.tree.root, r.values); err != nil {
 			return err
 		}
 	}
 	files := r.tree.templates()
 	texts, err := r.execute(ctx, r.tree, top, instrument.NewGuard(nil))
-	if err != nil && !wasStopped(err) && ctx.Err() == nil && !r.config.trial {
+	if err != nil && !wasStopped(err) && ctx.Err() == nil && !r.config.trial && !r.config.Partial {
 		// The guard's additions would show in the message, so get it again without them.
 		texts, err = r.executeBare(ctx)
 	}
@@ -256,7 +260,7 @@ func (r *Release) execute(ctx context.Context, t *tree, top common.Values, g *in
 		}
 	}
 	funcs := g.Funcs()
-	if r.config.lenient {
+	if r.config.lenient || r.config.Partial {
 		funcs["required"] = func(_ string, value any) any { return cmp.Or(value, any("")) }
 	}
 	if r.config.lenient && r.config.revision > 0 {

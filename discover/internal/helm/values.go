@@ -135,6 +135,8 @@ type valuesFile struct {
 	docs   []*yaml.Node
 	// within is the string that holds them, if they are not a whole file.
 	within *yaml.Node
+	// placed says that each node of docs knows its own file.
+	placed bool
 }
 
 func parseValues(name string, data []byte) (*valuesFile, error) {

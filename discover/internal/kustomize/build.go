@@ -5,20 +5,24 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/api/resmap"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 	kubeyaml "sigs.k8s.io/yaml"
 
+	"github.com/archcheck/archcheck/discover/internal/helm"
+	"github.com/archcheck/archcheck/discover/internal/place"
+	"github.com/archcheck/archcheck/discover/internal/tree"
 	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/report"
 )
 
 // Build is the output of a kustomization.
@@ -27,8 +31,11 @@ type Build struct {
 	// Files holds every file that was read, by its [RealPath].
 	Files map[string]*File
 
-	routes map[string][]route
-	words  map[string][]Setting
+	sources *tree.Set
+	routes  map[string][]route
+	// generated are the values that generators read, by their key.
+	generated map[string][]generated
+	words     map[string][]report.Setting
 }
 
 // File is a file that went into a build. Docs is nil unless it is YAML or JSON.
@@ -37,6 +44,8 @@ type File struct {
 	Docs []*yaml.Node
 
 	fault error
+	// input is set if it is no file, but one of the build's inputs.
+	input *yaml.Node
 }
 
 // Resource is a built object. The lines of Doc are those of no file.
@@ -44,20 +53,37 @@ type Resource struct {
 	Doc *yaml.Node
 	// File is the file that it came from, or the kustomization that generated it.
 	File string
+	// Input is the one of the build's inputs that it came from, if any.
+	Input *yaml.Node
 }
 
+// Inputs are objects that are in no file: those of each of [Kustomization.Charts],
+// and under nil, further resources of the kustomization itself.
+type Inputs map[*helm.Install][]*yaml.Node
+
 // Build runs the kustomization, with no plugins but the built-in ones.
-func (k *Kustomization) Build() (*Build, error) {
-	b := &Build{Files: map[string]*File{}, routes: map[string][]route{}}
-	if !k.holdsAnything() {
+func (k *Kustomization) Build(inputs Inputs) (*Build, error) {
+	b := &Build{Files: map[string]*File{}, sources: k.sources, routes: map[string][]route{}}
+	disk := &guardedDisk{FileSystem: filesys.MakeFsOnDisk(), build: b, served: map[string][]byte{}}
+	added := map[*Kustomization][]string{}
+	for _, each := range k.all() {
+		charts := each.charts
+		if each == k {
+			charts = append([]*helm.Install{nil}, charts...)
+		}
+		for _, chart := range charts {
+			added[each] = append(added[each], disk.serveInputs(each, len(added[each]), inputs[chart], chart != nil)...)
+		}
+		disk.serveKustomization(each, added[each], each == k)
+	}
+	if !k.holdsAnything() && len(added[k]) == 0 {
 		return b, nil
 	}
-	k.addRoutes(route{}, b.routes)
-	disk := &guardedDisk{FileSystem: filesys.MakeFsOnDisk(), overlay: k.disk, root: RealPath(k.File), files: b.Files}
 	built, err := run(disk, filepath.Dir(k.File))
 	if disk.fault != nil {
 		return nil, disk.fault
 	}
+	b.addRoutes(k, route{}, added, map[*Kustomization][]step{})
 	for path, file := range b.Files {
 		if err != nil && file.fault != nil && b.routes[path] != nil {
 			return nil, file.fault // it has the line, which kustomize's error lacks
@@ -66,10 +92,11 @@ func (k *Kustomization) Build() (*Build, error) {
 	if err != nil {
 		return nil, k.explain(err)
 	}
+	b.indexGenerators(k)
 	for _, resource := range built.Resources() {
-		file := k.File
+		file := RealPath(k.File)
 		if origin, err := resource.GetOrigin(); err == nil && origin != nil {
-			if path := RealPath(filepath.Join(filepath.Dir(k.File), cmp.Or(origin.Path, origin.ConfiguredIn))); b.Files[path] != nil {
+			if path := k.path(cmp.Or(origin.Path, origin.ConfiguredIn)); b.Files[path] != nil {
 				file = path
 			}
 		}
@@ -82,10 +109,25 @@ func (k *Kustomization) Build() (*Build, error) {
 			return nil, &document.Error{File: file, Err: errors.Unwrap(err)}
 		}
 		for _, doc := range docs {
-			b.Resources = append(b.Resources, Resource{Doc: doc, File: file})
+			b.Resources = append(b.Resources, Resource{Doc: doc, File: file, Input: b.Files[file].input})
 		}
 	}
 	return b, nil
+}
+
+// Used lists the files and folders that went into the build of k.
+func (b *Build) Used(k *Kustomization) []string {
+	var used []string
+	for path := range b.Files {
+		used = append(used, path)
+	}
+	for _, each := range k.all() {
+		used = append(used, each.read...)
+	}
+	for _, install := range k.Charts() {
+		used = append(used, install.Chart.Folders()...)
+	}
+	return used
 }
 
 // innermost matches an error that kustomize has wrapped once for each base on the way to it.
@@ -98,7 +140,7 @@ func (k *Kustomization) explain(err error) error {
 		file, err = FileIn(parts[1]), errors.New(parts[2])
 	}
 	if strings.Contains(err.Error(), "external plugins disabled") {
-		err = fmt.Errorf("it needs a plugin, and plugins are never run: %s", renderFirst)
+		return &place.Gap{File: k.sources.Name(file), Err: errors.New("it needs a plugin, and plugins are never run"), Remedy: buildFirst}
 	}
 	return &document.Error{File: file, Err: err}
 }
@@ -106,7 +148,7 @@ func (k *Kustomization) explain(err error) error {
 // holdsAnything is false for the empty kustomizations that scaffolds leave, and kustomize refuses.
 func (k *Kustomization) holdsAnything() bool {
 	for key, value := range document.Pairs(k.doc) {
-		if key.Value != "apiVersion" && key.Value != "kind" && !document.IsNull(value) {
+		if key.Value != "apiVersion" && key.Value != "kind" && !document.IsNull(value) && (!document.IsList(value) || len(value.Content) > 0) {
 			return true
 		}
 	}
@@ -129,14 +171,57 @@ func run(disk filesys.FileSystem, dir string) (built resmap.ResMap, err error) {
 // other input, and records it.
 type guardedDisk struct {
 	filesys.FileSystem
-	overlay document.Overlay
-	root    string
-	files   map[string]*File
+	build *Build
+	// served is read in place of the disk: the inputs, and the kustomizations as they were loaded.
+	served map[string][]byte
 	// fault is the first refusal, which kustomize may swallow or bury.
 	fault error
 }
 
+// serveInputs makes a file of each object, and returns their paths.
+func (d *guardedDisk) serveInputs(k *Kustomization, first int, docs []*yaml.Node, fromHelm bool) []string {
+	var paths []string
+	for i, doc := range docs {
+		object := doc
+		if fromHelm {
+			// As kustomize's own generator does, so that its namespace is left alone.
+			mark := place.With(nil, konfig.HelmGeneratedAnnotation, place.String(doc, "true"))
+			object = place.Merge(doc, place.With(nil, "metadata", place.With(nil, "annotations", mark)))
+		}
+		path := k.path(fmt.Sprintf(".rendered-%d.json", first+i))
+		d.served[path], _ = json.Marshal(document.Value(object)) // plain data
+		d.build.Files[path] = &File{input: doc}
+		paths = append(paths, path)
+	}
+	return paths
+}
+
+func (d *guardedDisk) serveKustomization(k *Kustomization, added []string, isRoot bool) {
+	text, _ := k.sources.Disk.ReadFile(k.File) // a generated one has none
+	d.build.Files[RealPath(k.File)] = &File{Text: text}
+	if k.doc != nil && !document.IsMap(k.doc) {
+		d.served[k.File] = text // kustomize will say what is wrong
+		return
+	}
+	d.build.Files[RealPath(k.File)].Docs = []*yaml.Node{k.doc}
+	doc := k.doc
+	for _, path := range added {
+		doc = place.Append(doc, "resources", place.String(&yaml.Node{}, filepath.Base(path)))
+	}
+	if isRoot || k.trimmed {
+		// Each resource gets its file in an annotation. Only the root's wish counts, but no kustomization may be empty.
+		doc = place.With(doc, "buildMetadata", place.List(place.String(&yaml.Node{}, types.OriginAnnotations)))
+	}
+	// By way of YAML, so that unquoted values get the types that kustomize would give them.
+	bare := place.Copy(doc, func(n *yaml.Node) { n.HeadComment, n.LineComment, n.FootComment, n.Anchor = "", "", "", "" })
+	data, _ := yaml.Marshal(bare)
+	d.served[k.File], _ = kubeyaml.YAMLToJSON(data)
+}
+
 func (d *guardedDisk) ReadFile(path string) ([]byte, error) {
+	if data, ok := d.served[path]; ok {
+		return data, nil
+	}
 	if info, err := os.Stat(path); err != nil {
 		return nil, err
 	} else if !info.Mode().IsRegular() {
@@ -150,11 +235,11 @@ func (d *guardedDisk) ReadFile(path string) ([]byte, error) {
 }
 
 func (d *guardedDisk) read(path string) ([]byte, error) {
-	resolved := RealPath(path)
-	text, err := d.overlay.ReadFile(path)
+	resolved, sources := RealPath(path), d.build.sources
+	text, err := sources.Disk.ReadFile(path)
 	if errors.Is(err, document.ErrBinary) {
-		d.files[resolved] = &File{fault: err}
-		return readBinary(path) // for a generator
+		d.build.Files[resolved] = &File{fault: err}
+		return sources.Disk.Bytes(path) // for a generator
 	} else if err != nil {
 		return nil, err
 	}
@@ -162,37 +247,10 @@ func (d *guardedDisk) read(path string) ([]byte, error) {
 	if file.Docs, file.fault = document.Parse(path, text); errors.Is(file.fault, document.ErrLimit) {
 		return nil, file.fault
 	}
-	d.files[resolved] = file
-	if err := checkPlugins(path, file.Docs); err != nil {
-		return nil, err
+	d.build.Files[resolved] = file
+	if IsFile(path) && len(file.Docs) > 0 {
+		// The loader did not come upon it, as under a key in the wrong case, which kustomize accepts.
+		return text, checkLocal(sources, resolved, file.Docs[0])
 	}
-	if !IsFile(path) || len(file.Docs) == 0 {
-		return text, nil
-	}
-	if err := checkLocal(path, file.Docs[0], ""); err != nil || resolved != d.root {
-		return text, err
-	}
-	return askForOrigins(text), nil
-}
-
-func readBinary(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	return io.ReadAll(io.LimitReader(file, document.MaxSize))
-}
-
-// askForOrigins makes a kustomization note each resource's file in an annotation.
-func askForOrigins(text []byte) []byte {
-	var fields map[string]json.RawMessage
-	if data, err := kubeyaml.YAMLToJSON(text); err != nil || json.Unmarshal(data, &fields) != nil || fields == nil {
-		return text // kustomize will say what is wrong
-	}
-	fields["buildMetadata"] = json.RawMessage(`["originAnnotations"]`)
-	if data, err := json.Marshal(fields); err == nil {
-		return data
-	}
-	return text
+	return text, checkPlugins(sources, resolved, file.Docs)
 }

@@ -1,20 +1,30 @@
-// Package kustomize builds a kustomization from local files only, and says
+// Package kustomize builds a kustomization without running any program, and says
 // where each built resource and each edit of an image is written.
 package kustomize
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 	"sigs.k8s.io/kustomize/api/konfig"
 
+	"github.com/archcheck/archcheck/discover/internal/helm"
+	"github.com/archcheck/archcheck/discover/internal/place"
+	"github.com/archcheck/archcheck/discover/internal/tree"
 	"github.com/archcheck/archcheck/internal/document"
+)
+
+// Limits on the kustomizations that one builds on.
+const (
+	maxDepth = 64
+	// maxUses counts a base once for each way to it, as kustomize builds it that often.
+	maxUses = 100_000
 )
 
 // Kustomization is a kustomization file and those that it uses. Its paths are
@@ -24,12 +34,22 @@ type Kustomization struct {
 	// Component says that it cannot be built by itself.
 	Component bool
 
-	disk       document.Overlay
-	doc        *yaml.Node
+	sources *tree.Set
+	// doc is placed. It names local copies of what is remote, and has no helmCharts.
+	doc *yaml.Node
+	// imageKeys names the fields of doc's images that [Edits] gave, as they are written there.
+	imageKeys  map[*yaml.Node]string
 	files      []string // resources that are files
 	bases      []*Kustomization
 	components []*Kustomization
 	plugins    []*Kustomization
+	charts     []*helm.Install
+	// read are the charts' values files.
+	read []string
+	gaps []*place.Gap
+	// trimmed says that entries were taken out of doc, which may have left it empty.
+	trimmed bool
+	uses    int
 }
 
 // IsFile reports whether path has a kustomization's name.
@@ -58,20 +78,24 @@ func RealPath(path string) string {
 	return path
 }
 
-// Loader reads kustomizations, each once. The zero value is ready for use.
+// Loader reads kustomizations, each once.
 type Loader struct {
-	// Disk is what they and their resources are read through.
-	Disk   document.Overlay
+	// Sources reads their files, and gets what is remote.
+	Sources *tree.Set
+	// Home is a path in the checkout that holds the target.
+	Home string
+
 	loaded map[string]*Kustomization // nil while it is being read
 	used   map[*Kustomization]bool
+	depth  int
 }
 
 // Used reports whether another kustomization that l has read builds on k.
 func (l *Loader) Used(k *Kustomization) bool { return l.used[k] }
 
-// Load reads the kustomization in dir, and those that it uses. Its errors are
-// of type [*document.Error] where they have a place.
-func (l *Loader) Load(dir string) (*Kustomization, error) {
+// Load reads the kustomization in dir, and those that it uses. Its error is a
+// [*place.Gap] for what cannot be followed, and a [*document.Error] for a fault that has a place.
+func (l *Loader) Load(ctx context.Context, dir string) (*Kustomization, error) {
 	dir = RealPath(dir)
 	file := FileIn(dir)
 	k, seen := l.loaded[dir]
@@ -83,18 +107,23 @@ func (l *Loader) Load(dir string) (*Kustomization, error) {
 	case file == "":
 		return nil, &document.Error{File: dir, Err: errors.New("the folder has no kustomization.yaml")}
 	case l.loaded == nil:
-		l.loaded, l.used = map[string]*Kustomization{}, map[*Kustomization]bool{}
+		l.loaded = map[string]*Kustomization{}
 	}
 	l.loaded[dir] = nil
-	k, err := l.read(file)
-	if l.loaded[dir] = k; err != nil {
-		delete(l.loaded, dir)
+	k, err := l.parse(file)
+	if err == nil {
+		err = l.follow(ctx, k)
 	}
-	return k, err
+	if err != nil {
+		delete(l.loaded, dir)
+		return nil, err
+	}
+	l.loaded[dir] = k
+	return k, nil
 }
 
-func (l *Loader) read(file string) (*Kustomization, error) {
-	text, err := l.Disk.ReadFile(file)
+func (l *Loader) parse(file string) (*Kustomization, error) {
+	text, err := l.Sources.Disk.ReadFile(file)
 	if err != nil {
 		return nil, err
 	}
@@ -102,48 +131,82 @@ func (l *Loader) read(file string) (*Kustomization, error) {
 	if err != nil {
 		return nil, err
 	}
-	k := &Kustomization{File: file, disk: l.Disk}
+	k := &Kustomization{File: file, sources: l.Sources}
 	if len(docs) > 0 {
-		k.doc = docs[0]
+		k.doc = place.In(l.Sources.Name(RealPath(file)), docs[0])
 	}
 	k.Component = document.String(k.doc, "kind") == "Component"
-	if err := checkLocal(file, k.doc, ""); err != nil {
-		return nil, err
-	}
-	for _, key := range []string{"resources", "bases", "components", "generators", "transformers", "validators"} {
-		for _, entry := range document.Items(k.doc, key) {
-			if err := l.entry(k, key, entry); err != nil {
-				return nil, err
-			}
-		}
-	}
 	return k, nil
 }
 
-func (l *Loader) entry(k *Kustomization, key string, entry *yaml.Node) error {
+// follow reads all that k names.
+func (l *Loader) follow(ctx context.Context, k *Kustomization) error {
+	if l.depth >= maxDepth {
+		return &document.Error{File: k.File, Err: fmt.Errorf("kustomizations nest deeper than the limit of %d levels", maxDepth)}
+	}
+	l.depth++
+	defer func() { l.depth-- }()
+	l.fetchAll(ctx, k)
+	if err := l.takeCharts(ctx, k); err != nil {
+		return err
+	}
+	if err := l.localize(ctx, k); err != nil {
+		return err
+	}
+	for _, key := range folderKeys {
+		for _, entry := range document.Items(k.doc, key) {
+			if err := l.entry(ctx, k, key, entry); err != nil {
+				return err
+			}
+		}
+	}
+	if k.uses > maxUses {
+		return &document.Error{File: k.File, Err: fmt.Errorf("it uses bases more often than the limit of %d times", maxUses)}
+	}
+	return nil
+}
+
+// folderKeys are those whose entries may be other kustomizations.
+var folderKeys = []string{"resources", "bases", "components", "generators", "transformers", "validators"}
+
+// path returns the file or folder that k means by name.
+func (k *Kustomization) path(name string) string {
+	if filepath.IsAbs(name) {
+		return RealPath(name)
+	}
+	return RealPath(filepath.Join(filepath.Dir(k.File), name))
+}
+
+func faultAt(node *yaml.Node, format string, args ...any) error {
+	return &document.Error{File: place.File(node), Line: node.Line, Err: fmt.Errorf(format, args...)}
+}
+
+func (l *Loader) entry(ctx context.Context, k *Kustomization, key string, entry *yaml.Node) error {
 	resource := key == "resources" || key == "bases"
 	if !resource && strings.ContainsAny(entry.Value, "\n{") {
 		return nil // a plugin's settings, written in place
 	}
-	path := entry.Value
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(filepath.Dir(k.File), path)
-	}
+	path := k.path(entry.Value)
 	info, err := os.Stat(path)
 	if err != nil {
-		return &document.Error{File: k.File, Line: entry.Line, Err: fmt.Errorf("%s: no such file or folder", entry.Value)}
+		return faultAt(entry, "%s: no such file or folder", entry.Value)
 	}
 	if !info.IsDir() {
 		if resource {
-			k.files = append(k.files, RealPath(path))
+			k.files = append(k.files, path)
 		}
 		return nil
 	}
-	other, err := l.Load(path)
+	other, err := l.Load(ctx, path)
 	if err != nil {
 		return err
 	}
-	switch l.used[other] = true; {
+	if l.used == nil {
+		l.used = map[*Kustomization]bool{}
+	}
+	l.used[other] = true
+	k.uses += 1 + other.uses
+	switch {
 	case resource:
 		k.bases = append(k.bases, other)
 	case key == "components":
@@ -154,73 +217,33 @@ func (l *Loader) entry(k *Kustomization, key string, entry *yaml.Node) error {
 	return nil
 }
 
-var (
-	// What kustomize would download, or hand to git.
-	remote = regexp.MustCompile(`(?i)^([^=\s]+=)?(git::|[a-z][a-z0-9+]*://|https?:|github\.com[:/]|[a-z][a-z0-9-]*@.*[:/])\S*$`)
-	// The keys, of a kustomization or of a built-in plugin, whose values are loaded.
-	loadedKeys = strings.Fields(`resources bases components generators transformers validators crds configurations
-		patchesstrategicmerge patches path paths files envs env targetfilepath`)
-	textKeys = strings.Fields("metadata commonannotations annotations commonlabels labels literals")
-	userInfo = regexp.MustCompile(`://[^/]*@|\?.*`)
-)
-
-const renderFirst = "build it yourself and pipe the result to the target -"
-
-// checkLocal refuses what kustomize would fetch or run. The library has no
-// switch for fetching, so every place that it loads from is looked at first.
-func checkLocal(file string, node *yaml.Node, key string) error {
-	refuse := func(at *yaml.Node, format string, args ...any) error {
-		return &document.Error{File: file, Line: at.Line, Err: fmt.Errorf(format, args...)}
-	}
-	for _, item := range document.Items(node) {
-		if err := checkLocal(file, item, key); err != nil {
-			return err
-		}
-	}
-	for k, value := range document.Pairs(node) {
-		name := strings.ToLower(k.Value)
-		if (name == "helmcharts" || name == "helmchartinflationgenerator") && len(value.Content) > 0 {
-			return refuse(k, "%s needs the helm program, which is never run: %s", k.Value, renderFirst)
-		}
-		if !slices.Contains(textKeys, name) {
-			if err := checkLocal(file, value, name); err != nil {
-				return err
+// all lists k and each kustomization that it uses, once.
+func (k *Kustomization) all() []*Kustomization {
+	all, seen := []*Kustomization{k}, map[*Kustomization]bool{k: true}
+	for i := 0; i < len(all); i++ {
+		for _, other := range slices.Concat(all[i].bases, all[i].components, all[i].plugins) {
+			if !seen[other] {
+				all, seen[other] = append(all, other), true
 			}
 		}
 	}
-	text := document.String(node)
-	if slices.Contains(loadedKeys, key) && remote.MatchString(text) {
-		shown := userInfo.ReplaceAllStringFunc(text, func(part string) string {
-			if part[0] == '?' {
-				return ""
-			}
-			return "://"
-		})
-		return refuse(node, "%s is remote, and only local files are read: keep a copy of it, or %s", shown, renderFirst)
-	}
-	if !strings.ContainsAny(text, "\n{[") {
-		return nil
-	}
-	docs, err := document.Parse(file, []byte(text))
-	if errors.Is(err, document.ErrLimit) {
-		return refuse(node, "%w", errors.Unwrap(err))
-	}
-	if err := checkPlugins(file, docs); err != nil {
-		return refuse(node, "%w", errors.Unwrap(err))
-	}
-	return nil
+	return all
 }
 
-func checkPlugins(file string, docs []*yaml.Node) error {
-	for _, doc := range docs {
-		if err := checkPlugins(file, document.Items(doc, "items")); err != nil {
-			return err
-		}
-		if document.String(doc, "apiVersion") == "builtin" {
-			if err := checkLocal(file, doc, ""); err != nil {
-				return err
-			}
-		}
+// Charts lists the helmCharts of k and those that it uses, which [Kustomization.Build] needs rendered.
+func (k *Kustomization) Charts() []*helm.Install {
+	var charts []*helm.Install
+	for _, other := range k.all() {
+		charts = append(charts, other.charts...)
 	}
-	return nil
+	return charts
+}
+
+// Gaps lists the remote resources and the charts that could not be had, and that a build leaves out.
+func (k *Kustomization) Gaps() []*place.Gap {
+	var gaps []*place.Gap
+	for _, other := range k.all() {
+		gaps = append(gaps, other.gaps...)
+	}
+	return gaps
 }
