@@ -5,6 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/archcheck/archcheck/internal/document"
 )
 
 var (
@@ -29,4 +35,15 @@ func failedDownload(text []byte) error {
 		return fmt.Errorf("it holds a server's error, as a failed download leaves: %.80s", bytes.Join(bytes.Fields(text), []byte(" ")))
 	}
 	return nil
+}
+
+// isMessage reports whether a document reads as a server's answer, and not as
+// some tool's settings, which a shell's *.yaml may name beside manifests.
+func isMessage(doc *yaml.Node) bool {
+	for key := range document.Pairs(doc) {
+		if slices.Contains([]string{"error", "errors", "message", "detail"}, strings.ToLower(key.Value)) {
+			return true
+		}
+	}
+	return doc.Kind == yaml.ScalarNode && doc.Value != ""
 }

@@ -96,7 +96,7 @@ func classify(name string, text []byte, how reached) (source, error) {
 		return s, err
 	}
 	s.classifyDocuments(how)
-	if how == named && (s.kind == kindUnknown || s.kind == kindOther) && len(s.docs) > 0 {
+	if how == named && (s.kind == kindUnknown || (s.kind == kindOther && slices.ContainsFunc(s.docs, isMessage))) {
 		return s, fmt.Errorf("%s: it is no manifest, catalog, Compose file or list of images; if it holds a chart's values, name the chart and pass it with -f", name)
 	}
 	return s, nil

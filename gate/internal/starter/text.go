@@ -17,7 +17,7 @@ import (
 // yamlText is a policy file that is being written.
 type yamlText struct{ strings.Builder }
 
-func (y *yamlText) line(format string, args ...any) { fmt.Fprintf(y, format+"\n", args...) }
+func (y *yamlText) line(format string, args ...any) { fmt.Fprintf(&y.Builder, format+"\n", args...) }
 
 // comment writes text, which may come from an input, as wrapped comment lines.
 func (y *yamlText) comment(indent, text string) {
