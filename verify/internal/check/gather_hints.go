@@ -33,6 +33,8 @@ type hints struct {
 	successor *inspect.Image
 	// holder is a tag that points to the pinned digest.
 	holder string
+	// aliases are the release's tags on this digest, its own among them.
+	aliases []*subject
 	// whole is the image with every entry opened, if a config that was not read may show the way.
 	whole *inspect.Image
 	// alias is the existing tag that differs from an absent one by a v.

@@ -38,6 +38,10 @@ func notPublic(s *subject) []finding {
 	}
 	steps := remedy.Say("%s the repository public%s. If it is meant to be private, set `visibility: any` for it in the policy, or pass --visibility any.",
 		lead, publicSetting(s.ref.Registry))
+	if s.others != "" {
+		steps = remedy.Say("%s, and it may have been moved or withdrawn: check the name, or use another tag. "+
+			"If users are meant to log in for it, set `visibility: any` for it in the policy.", s.others)
+	}
 	if s.run.diagnosing {
 		steps = remedy.Say("The pod has no imagePullSecrets. Make the repository public%s, or give the pod a secret that may pull it. "+
 			"If neither helps, the name is wrong or the image was never pushed.", publicSetting(s.ref.Registry))

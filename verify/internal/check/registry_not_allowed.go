@@ -31,5 +31,6 @@ func registryNotAllowed(s *subject) []finding {
 	allowed := s.run.Policy.Registries
 	return s.one(report.RegistryNotAllowed,
 		"it is outside the policy's registries: "+strings.Join(allowed, ", "),
-		remedy.Say("Copy it to one of them with `archcheck retag` and use the copy, or add %s to `registries` in the policy.", s.ref.Repository()))
+		remedy.Say("Add %s to `registries` in the policy, or copy the image to one of them and use the copy:", s.ref.Repository()).
+			Run("archcheck", "retag", s.name, "--tag", "DEST"))
 }

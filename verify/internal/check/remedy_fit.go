@@ -23,14 +23,66 @@ func (s *subject) fitRemedies(check imageCheck) []finding {
 	}
 	for i := range findings {
 		f := &findings[i]
-		if s.others != "" && f.Check != report.PlatformMissing && slices.ContainsFunc(f.Steps, writes) {
+		switch {
+		case f.skip != nil:
+		case s.others == "":
+			s.takeAliasRemedy(check, f)
+		case f.Check == report.PlatformMissing: // it words its own
+		case slices.ContainsFunc(f.Steps, writes) && f.Check != report.RegistryNotAllowed:
 			f.Steps = proposing(f.Steps).Then(s.acceptRemedy(f.Check, f.Platform))
+		case definitionOf(f.Check).Needs == needsRebuild && f.Check != report.NotFound:
+			f.Steps = remedy.Steps(f.Steps).Then(s.acceptRemedy(f.Check, f.Platform))
 		}
 		if s.mayBeBadCopy(f.Check) {
 			f.Steps = s.copyAgain(f)
 		}
 	}
 	return findings
+}
+
+// linkAliases tells each tag which others of the release hold its digest, in whatever registry.
+func linkAliases(subjects []*subject) {
+	byDigest := map[string][]*subject{}
+	for _, s := range subjects {
+		if s.readable() && s.ref.Digest == "" && s.image.Rewritten == "" && !s.onDisk() && s.others == "" {
+			byDigest[s.image.Digest] = append(byDigest[s.image.Digest], s)
+		}
+	}
+	for _, group := range byDigest {
+		for _, s := range group {
+			s.hints.aliases = group
+		}
+	}
+}
+
+// takeAliasRemedy offers the repair of an alias for a fault that has none of its
+// own: the builds of 1.4.0 mend 1.4 and latest too.
+func (s *subject) takeAliasRemedy(check imageCheck, f *finding) {
+	if !definitionOf(f.Check).Repairable || slices.ContainsFunc(f.Steps, runsFix) {
+		return
+	}
+	for _, alias := range s.hints.aliases {
+		if len(alias.hints.builds) == 0 {
+			continue
+		}
+		if steps := repairAmong(check(alias), *f); steps != nil {
+			f.Steps = remedy.Say("It is the same image as %s, which can be repaired. Repair both:", alias.name).
+				Run(append(slices.Clone(steps[len(steps)-1].Command), s.name)...).Then(proposing(f.Steps))
+			return
+		}
+	}
+}
+
+// repairAmong returns the remedy for f's fault among the findings about another
+// name of the image, up to its fix command. It is nil if that has none.
+func repairAmong(findings []finding, f finding) remedy.Steps {
+	for _, other := range findings {
+		last := slices.IndexFunc(other.Steps, runsFix)
+		if last >= 0 && other.Check == f.Check && other.Message == f.Message {
+			return other.Steps[:last+1]
+		}
+	}
+	return nil
 }
 
 func runsFix(step report.Step) bool { return remedy.Runs(step, "archcheck", "fix") }

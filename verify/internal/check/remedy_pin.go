@@ -81,14 +81,9 @@ func (s *subject) withPinRemedies(check imageCheck, findings []finding) []findin
 		if s.hints.successor != nil && f.Check != report.BinaryMismatch && f.Check != report.CannotStart {
 			findings[i].Steps = s.repin(s.hints.successor, repairedSince)
 		}
-		twin := slices.IndexFunc(ofTag, func(t finding) bool { return t.Check == f.Check && t.Message == f.Message })
-		if twin < 0 {
-			continue
-		}
-		steps := remedy.Steps(ofTag[twin].Steps)
-		if last := slices.IndexFunc(steps, runsFix); last >= 0 {
+		if steps := repairAmong(ofTag, f); steps != nil {
 			pin := report.Proposal{Kind: report.EditPin, Repair: s.tagged().ref.String(), Wait: "the tag must be repaired first: pass --apply, --repo and --write"}
-			findings[i].Steps = steps[:last+1].
+			findings[i].Steps = steps.
 				Say("Then pin the digest that it prints%s. `archcheck fix --write` makes that edit.", s.setting()).Propose(pin).
 				Then(proposing(f.Steps))
 		}

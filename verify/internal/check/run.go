@@ -76,6 +76,7 @@ func (r *Run) Verify(ctx context.Context, found *discover.Result) (*report.Repor
 
 func (r *Run) report(found *discover.Result, subjects []*subject) *report.Report {
 	out := &report.Report{SchemaVersion: report.SchemaVersion, Deep: r.Deep, Notes: slices.Concat(found.Notes, r.nodeNotes(subjects))}
+	linkAliases(subjects)
 	for _, s := range subjects {
 		out.Images = append(out.Images, s.summary())
 		record(out, s.check())
