@@ -53,7 +53,7 @@ func (s Steps) Proposal() *report.Proposal {
 // attach gives step the prose before it, unless that has its own thing to copy.
 func (s Steps) attach(step report.Step) Steps {
 	last := len(s) - 1
-	if last < 0 || len(Copied(s[last])) > 0 {
+	if last < 0 || len(copied(s[last])) > 0 {
 		return s.Then(Steps{step})
 	}
 	step.Text = s[last].Text
@@ -83,7 +83,7 @@ func (s Steps) String() string {
 		if text := strings.TrimSpace(oneLine(step.Text)); text != "" {
 			lines = append(lines, text)
 		}
-		for _, line := range Copied(step) {
+		for _, line := range copied(step) {
 			lines = append(lines, "  "+line)
 		}
 	}
@@ -93,26 +93,8 @@ func (s Steps) String() string {
 // Set gives a finding its remedy, as steps and as text.
 func Set(f *report.Finding, steps Steps) { f.Steps, f.Remedy = steps, steps.String() }
 
-// Parse reads text in the form of [report.Finding.Remedy]. Commands become snippets.
-func Parse(text string) Steps {
-	var steps Steps
-	for line := range strings.Lines(text) {
-		line, copied := strings.CutPrefix(strings.TrimSuffix(line, "\n"), "  ")
-		if !copied {
-			steps = append(steps, report.Step{Text: line})
-			continue
-		}
-		if len(steps) == 0 {
-			steps = Steps{{}}
-		}
-		last := &steps[len(steps)-1]
-		last.Snippet = append(last.Snippet, line)
-	}
-	return steps
-}
-
-// Copied returns the lines of a step that are to be copied as they stand.
-func Copied(step report.Step) []string {
+// copied returns the lines of a step that are to be copied as they stand.
+func copied(step report.Step) []string {
 	var lines []string
 	for _, line := range step.Snippet {
 		lines = append(lines, oneLine(line))

@@ -18,9 +18,6 @@ func TestString(t *testing.T) {
 	if got := base.String(); got != "Add it:" {
 		t.Errorf("adding to a remedy changed it to %q", got)
 	}
-	if got := Parse(want).String(); got != want {
-		t.Errorf("read from its text, it is\n%s", got)
-	}
 }
 
 func TestInputAddsNoLineAndNoCommand(t *testing.T) {

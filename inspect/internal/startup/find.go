@@ -130,7 +130,7 @@ func absentRemedy(s *start, name, elsewhere string) string {
 func (t *tracer) crlf(script string) {
 	t.cannotStart(Fault{
 		Message: fmt.Sprintf("%s has Windows (CRLF) line ends, so the carriage return is taken as part of its #! line", quote(script)),
-		Remedy:  "Save the script with LF line ends and rebuild the image. To keep them so, add to .gitattributes:\n  *.sh text eol=lf",
+		Remedy:  "Save the script with LF line ends and rebuild the image. To keep them so, add `*.sh text eol=lf` to .gitattributes.",
 	})
 }
 

@@ -40,7 +40,7 @@ func binaryMismatch(s *subject) []finding {
 	for _, st := range starts {
 		for _, o := range st.Obstacles {
 			if o.Check == report.BinaryMismatch {
-				findings.add(st, o.Message, remedy.Parse(o.Remedy), !o.Doubtful)
+				findings.add(st, o.Message, remedy.Text(o.Remedy), !o.Doubtful)
 				reported[cause{st.platform, o.BuiltFor}] = true
 			}
 		}

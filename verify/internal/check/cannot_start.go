@@ -34,7 +34,7 @@ func cannotStart(s *subject) []finding {
 		for _, o := range st.Obstacles {
 			secondary := s.secondary(st.use)
 			if o.Check == report.CannotStart && (!secondary || !o.Absent) {
-				findings.add(st, o.Message, remedy.Parse(o.Remedy), !o.Doubtful && !secondary && (!o.Absent || st.use.ownCommand()))
+				findings.add(st, o.Message, remedy.Text(o.Remedy), !o.Doubtful && !secondary && (!o.Absent || st.use.ownCommand()))
 			}
 		}
 	}
