@@ -44,7 +44,9 @@ func (g *Gate) Promote(ctx context.Context, publisher *publish.Publisher, opts P
 	if opts.Released == nil || registry.Of(opts.Released).HasRewrites() {
 		return nil, errors.New("the options need a client with no rewrites")
 	}
-	staged, err := g.Verify(ctx)
+	staging := *g
+	staging.opts.Verify.Staged = true
+	staged, err := staging.Verify(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -43,6 +43,9 @@ type Options struct {
 	Baseline *report.Report
 	// FailOn is the severity that fails the run: [report.Error] unless set.
 	FailOn report.Severity
+	// Staged says that the client's rewrites lead to images that are yet to be
+	// released, and not to copies, so that no remedy is to copy them again.
+	Staged bool
 	// Flags are words to add to the archcheck commands that remedies suggest.
 	Flags []string
 	// Progress is called, from any goroutine, as images are finished.
@@ -74,6 +77,7 @@ func (o Options) start() (*check.Run, error) {
 	governing := cmp.Or(o.Policy, &policy.Policy{})
 	return &check.Run{
 		Client:     o.Client,
+		Staged:     o.Staged,
 		Policy:     governing,
 		Platforms:  o.Platforms,
 		Visibility: o.Visibility,

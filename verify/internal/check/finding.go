@@ -35,7 +35,7 @@ func (s *subject) finding(check report.Check, p report.Platform, uses []*use, me
 	if len(uses) == 0 {
 		uses = s.uses
 	}
-	f := newFinding(check, message, steps.Then(s.declareRemedy()), origins(uses)...)
+	f := newFinding(check, message, steps, origins(uses)...)
 	f.Image, f.Platform, f.uses = s.name, p, uses
 	f.advisory = !slices.ContainsFunc(uses, func(u *use) bool { return s.binds(u, u.promised...) })
 	return f

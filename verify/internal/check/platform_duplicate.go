@@ -27,7 +27,7 @@ var platformDuplicateCheck = definition{
 		Example: `
 linux/arm64     sha256:1f0c…  this release
 linux/arm64/v8  sha256:9be2…  the one before`,
-		Remedy:     "Publish the index again with one image for each platform, without `--amend`.",
+		Remedy:     "`archcheck fix` keeps the image whose labels name this release. Otherwise publish the index again with one image for each platform, without `--amend`.",
 		Repairable: true, Needs: needsChoice, Why: "nothing says which image is right. Keep one with assemble --force",
 	},
 }

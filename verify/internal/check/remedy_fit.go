@@ -36,6 +36,7 @@ func (s *subject) fitRemedies(check imageCheck) []finding {
 		if s.mayBeBadCopy(f.Check) {
 			f.Steps = s.copyAgain(f)
 		}
+		f.Steps = remedy.Steps(f.Steps).Then(s.declareRemedy())
 	}
 	return findings
 }
@@ -131,7 +132,7 @@ func (s *subject) acceptRemedy(check report.Check, p report.Platform) remedy.Ste
 
 // mayBeBadCopy reports whether a finding of check is what an incomplete mirror gives.
 func (s *subject) mayBeBadCopy(check report.Check) bool {
-	if s.image == nil || s.image.Rewritten == "" {
+	if s.image == nil || s.image.Rewritten == "" || s.run.Staged {
 		return false
 	}
 	// A digest has the same platforms wherever it is copied.

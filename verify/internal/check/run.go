@@ -27,6 +27,7 @@ type Run struct {
 	Baseline   *report.Report
 	FailOn     report.Severity
 	Flags      []string
+	Staged     bool
 	Progress   func(done, total int)
 
 	now      time.Time
