@@ -37,21 +37,21 @@ func onHost(t *testing.T, dir, program string, args ...string) []byte {
 	return out
 }
 
-// debianPackages returns the files of the userland's packages, by package. They
+// debianPackages returns the files of some packages and what they depend on, by package. They
 // are fetched once, from the machine's own apt sources but with private state,
 // so that its dpkg learns of no foreign architecture.
-func debianPackages(t *testing.T, arch string) map[string]string {
+func debianPackages(t *testing.T, arch string, wanted []string) map[string]string {
 	t.Helper()
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		t.Fatal(err)
 	}
-	dir := filepath.Join(cache, "archcheck-e2e", strings.Join(userlandPackages, "+"), arch)
+	dir := filepath.Join(cache, "archcheck-e2e", strings.Join(wanted, "+"), arch)
 	if _, err := os.Stat(dir); err != nil {
 		if err := os.MkdirAll(dir+".partial", 0o777); err != nil {
 			t.Fatal(err)
 		}
-		fetchPackages(t, arch, dir+".partial")
+		fetchPackages(t, arch, dir+".partial", wanted)
 		if err := os.Rename(dir+".partial", dir); err != nil {
 			t.Fatal(err)
 		}
@@ -65,7 +65,7 @@ func debianPackages(t *testing.T, arch string) map[string]string {
 	return packages
 }
 
-func fetchPackages(t *testing.T, arch, dir string) {
+func fetchPackages(t *testing.T, arch, dir string, wanted []string) {
 	t.Helper()
 	state := t.TempDir()
 	if err := os.MkdirAll(filepath.Join(state, "lists", "partial"), 0o777); err != nil {
@@ -85,7 +85,7 @@ func fetchPackages(t *testing.T, arch, dir string) {
 	}
 	apt("update")
 	download := []string{"download"}
-	for line := range strings.Lines(apt(append([]string{"install", "--simulate", "--no-install-recommends"}, userlandPackages...)...)) {
+	for line := range strings.Lines(apt(append([]string{"install", "--simulate", "--no-install-recommends"}, wanted...)...)) {
 		if words := strings.Fields(line); len(words) > 1 && words[0] == "Inst" {
 			download = append(download, words[1])
 		}
@@ -100,10 +100,10 @@ type userland struct {
 	layers   map[string]testregistry.Layer
 }
 
-func newUserland(t *testing.T, repo *testregistry.Repo, arch string) userland {
+func newUserland(t *testing.T, repo *testregistry.Repo, arch string, wanted []string) userland {
 	t.Helper()
 	u := userland{repo, debianPlatforms[arch], map[string]testregistry.Layer{}}
-	for pkg, file := range debianPackages(t, arch) {
+	for pkg, file := range debianPackages(t, arch, wanted) {
 		blob := repo.Blob("application/vnd.oci.image.layer.v1.tar", onHost(t, "", "dpkg-deb", "--fsys-tarfile", file))
 		u.layers[pkg] = testregistry.Layer{Blob: &blob}
 	}
@@ -134,7 +134,7 @@ func TestDeepOnDebianUserlands(t *testing.T) {
 	repo := s.registry().Repo("acme/debian")
 	lands, entries := map[string]userland{}, []testregistry.Descriptor{}
 	for arch := range debianPlatforms {
-		lands[arch] = newUserland(t, repo, arch)
+		lands[arch] = newUserland(t, repo, arch, userlandPackages)
 		entries = append(entries, lands[arch].image("", ""))
 	}
 	repo.Index(testregistry.Index{Tag: "sound", Entries: entries})
@@ -143,7 +143,7 @@ func TestDeepOnDebianUserlands(t *testing.T) {
 	// Every program of the userland is started by a container of its own.
 	pod := "apiVersion: v1\nkind: Pod\nmetadata: {name: all}\nspec:\n  containers:\n"
 	programs := 0
-	for _, file := range debianPackages(t, "armhf") {
+	for _, file := range debianPackages(t, "armhf", userlandPackages) {
 		for line := range strings.Lines(string(onHost(t, "", "dpkg-deb", "--contents", file))) {
 			name := strings.Fields(line)[5][1:]
 			if strings.HasPrefix(line, "-rwx") && strings.HasSuffix(filepath.Dir(name), "/bin") {

@@ -190,6 +190,8 @@ func (g *Gate) combine(parts []*report.Report) *report.Report {
 	all := &report.Report{SchemaVersion: report.SchemaVersion, Deep: true}
 	for _, part := range parts {
 		all.Deep = all.Deep && part.Deep
+		all.Starts.Followed += part.Starts.Followed
+		all.Starts.NotFollowed += part.Starts.NotFollowed
 		all.Images = append(all.Images, part.Images...)
 		all.Findings = append(all.Findings, part.Findings...)
 		all.Skipped = append(all.Skipped, part.Skipped...)

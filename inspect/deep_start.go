@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +20,9 @@ type Overrides struct {
 	// Compose selects Compose's rules over Kubernetes': $(VAR) is plain text,
 	// and an empty command overrides the image's.
 	Compose bool
+	// Volume says that the image is mounted, and not started. Its only obstacles
+	// are then the foreign programs that it holds.
+	Volume bool
 }
 
 // Start is what a container would start. It is worked out from the image's
@@ -32,11 +36,22 @@ type Start struct {
 	Obstacles []Obstacle `json:"obstacles,omitempty"`
 	// Unknown says why it could not be followed further, if so.
 	Unknown string `json:"unknown,omitempty"`
+	// Probes are the container's exec probes, hooks and healthcheck. Their
+	// obstacles are among its own.
+	Probes []Probe `json:"-"`
 	// Strays are the other programs on PATH that are built for another platform.
 	Strays []File `json:"strays,omitempty"`
 	// Embedded holds, by a program's path, the texts in it that look like an
 	// image's name. Other text may be stuck to either end of each.
 	Embedded map[string][]string `json:"-"`
+}
+
+// Probe is a command that the runtime starts beside a container's own.
+type Probe struct {
+	// Name is what users call it, such as "liveness probe".
+	Name string
+	// Unknown says why it could not be followed to its end, if so.
+	Unknown string
 }
 
 // File is a program, script or library in an image.
@@ -73,6 +88,13 @@ func (c *Contents) Start(p report.Platform, o Overrides) *Start {
 	if c.files == nil {
 		return nil
 	}
+	if o.Volume {
+		start := &Start{Files: []File{}}
+		if fault := startup.Mounted(c.files, p); fault != nil {
+			start.add(*fault)
+		}
+		return start
+	}
 	image := startup.Image{
 		Entrypoint: c.config.Entrypoint, Cmd: c.config.Cmd, Env: c.config.Env, WorkingDir: c.config.WorkingDir, User: c.config.User,
 		Windows: platform.OS(p) == "windows",
@@ -81,7 +103,9 @@ func (c *Contents) Start(p report.Platform, o Overrides) *Start {
 	process := startup.NewProcess(image, container)
 	process.Incomplete = c.Foreign > 0
 	result := startup.Trace(c.files, p, process)
-	if fault := startup.CheckUser(image, container); fault != nil && o.Pod != nil && platform.OS(p) == "linux" {
+	// A user that the image lacks has its own fault, with the same remedy.
+	resolved := len(result.Steps) > 0 || !result.Failed()
+	if fault := startup.CheckUser(image, container); fault != nil && resolved && o.Pod != nil && platform.OS(p) == "linux" {
 		result.Faults = append(result.Faults, *fault)
 	}
 
@@ -97,8 +121,9 @@ func (c *Contents) Start(p report.Platform, o Overrides) *Start {
 		start.Files, used[step.Path] = append(start.Files, file), true
 	}
 	for _, f := range result.Faults {
-		start.Obstacles = append(start.Obstacles, Obstacle{f.Check, f.Message, f.Remedy, f.Doubtful, f.Absent, f.BuiltFor})
+		start.add(f)
 	}
+	start.addProbes(process.Probes, result, used)
 	c.addModules(start, p, process)
 	c.addEmbedded(start)
 	for _, stray := range c.straysOf(p, process) {
@@ -107,6 +132,29 @@ func (c *Contents) Start(p report.Platform, o Overrides) *Start {
 		}
 	}
 	return start
+}
+
+func (s *Start) add(f startup.Fault) {
+	s.Obstacles = append(s.Obstacles, Obstacle{f.Check, f.Message, f.Remedy, f.Doubtful, f.Absent, f.BuiltFor})
+}
+
+// addProbes adds what the probes came to. A fault that several share is the first one's.
+func (s *Start) addProbes(probes []startup.Probe, result startup.Result, used map[string]bool) {
+	reported := slices.DeleteFunc(slices.Clone(result.Faults), func(f startup.Fault) bool { return f.Doubtful })
+	for i, probe := range result.Probes {
+		s.Probes = append(s.Probes, Probe{probes[i].Name, probe.Unknown})
+		for _, step := range probe.Steps {
+			used[step.Path] = true
+		}
+		for _, f := range probe.Faults {
+			if slices.ContainsFunc(reported, f.SameCause) || slices.Contains(result.Faults, f) {
+				continue
+			}
+			reported = append(reported, f)
+			f.Message, f.Doubtful = "in the "+probes[i].Name+", "+f.Message, f.Doubtful || probes[i].Optional
+			s.add(f)
+		}
+	}
 }
 
 func (c *Contents) addEmbedded(start *Start) {

@@ -14,6 +14,7 @@ type Report struct {
 	Result Result `json:"result,omitempty"`
 	// Deep says whether binaries were opened.
 	Deep     bool      `json:"deep"`
+	Starts   Starts    `json:"starts,omitzero"`
 	Images   []Image   `json:"images"`
 	Findings []Finding `json:"findings"`
 	Skipped  []Skip    `json:"skipped"`
@@ -21,6 +22,15 @@ type Report struct {
 	Excluded []string `json:"excluded,omitempty"`
 	// Notes are remarks on the run as a whole, such as components left unrendered.
 	Notes []string `json:"notes,omitempty"`
+}
+
+// Starts counts the commands of containers, probes and hooks that a deep run
+// looked at, once for each platform.
+type Starts struct {
+	// Followed were followed to their end, or to a fault.
+	Followed int `json:"followed"`
+	// NotFollowed were not, for the reasons in [Report.Skipped].
+	NotFollowed int `json:"notFollowed"`
 }
 
 // Result is the verdict of a run.

@@ -123,6 +123,9 @@ func verdict(r *report.Report, failOn report.Severity) (word, rest string) {
 		parts = append(parts, phrase.Count(n, "path")+" excluded")
 	}
 	rest = phrase.List(parts) + "."
+	if r.Starts != (report.Starts{}) {
+		rest += fmt.Sprintf(" %s followed to the end, %d not.", phrase.Count(r.Starts.Followed, "start"), r.Starts.NotFollowed)
+	}
 	switch {
 	case r.Result == report.Pass && !r.Deep:
 		rest += " Binaries were not opened: --deep does that."

@@ -1,6 +1,5 @@
-// Package cmdline works out which command a wrapper such as tini, a shell or a
-// script goes on to run. It looks at text only, and gives no answer unless it
-// is sure.
+// Package cmdline works out which command a wrapper such as tini, or a shell,
+// goes on to run. It looks at text only, and gives no answer unless it is sure.
 package cmdline
 
 import (
@@ -13,10 +12,10 @@ import (
 
 // Stand-ins for words that are not known. No real argument holds a NUL.
 const (
-	// Unknown is any number of words, or a value, settled only at run time.
-	Unknown = "\x00?"
-	// Arguments is a script's "$@".
-	Arguments = "\x00@"
+	// Unknown is text that is settled only at run time.
+	Unknown = "\x00"
+	// Several is any number of such words.
+	Several = Unknown + Unknown
 )
 
 // Known reports whether text is free of stand-ins.
@@ -24,24 +23,19 @@ func Known(text string) bool { return !strings.Contains(text, "\x00") }
 
 // Call is a command that another command runs.
 type Call struct {
-	Argv []string `json:"argv"`
-	// Env holds the changes to the variables that [Steers] accepts.
-	Env map[string]string `json:"env,omitempty"`
-	// Dir is the new working folder, if it changes.
-	Dir string `json:"dir,omitempty"`
-	// Prepared says that other programs ran first, and may have made files.
-	Prepared bool `json:"prepared,omitempty"`
+	Argv []string
+	// Env holds the variables that change.
+	Env map[string]string
+	// Dir is the new working folder, and User the new user, if they change.
+	Dir, User string
 }
 
-// Steers reports whether a variable bears on how programs and libraries are found.
-func Steers(name string) bool {
+// steers reports whether a variable bears on how programs and libraries are found.
+func steers(name string) bool {
 	return name == "PATH" || name == "LD_LIBRARY_PATH" || name == "LD_PRELOAD" || name == "BASH_ENV"
 }
 
 func (c *Call) set(name, value string) {
-	if !Steers(name) {
-		return
-	}
 	if c.Env == nil {
 		c.Env = map[string]string{}
 	}
@@ -53,6 +47,10 @@ type grammar struct {
 	switches string // options without a value
 	valued   string // options with one
 	operands int
+	// user lists the options that name the new user, or is "1" if the first operand does.
+	user string
+	// assigns says that NAME=VALUE words may precede the command.
+	assigns bool
 }
 
 var wrappers = map[string]grammar{
@@ -60,18 +58,34 @@ var wrappers = map[string]grammar{
 	"dumb-init": {switches: "-c -v --single-child --verbose", valued: "-r --rewrite"},
 	"catatonit": {switches: "-g"},
 	"go-runner": {switches: "-also-stdout --also-stdout -redirect-stderr --redirect-stderr", valued: "-log-file --log-file"},
-	"gosu":      {operands: 1},
-	"su-exec":   {operands: 1},
+	"gosu":      {operands: 1, user: "1"},
+	"su-exec":   {operands: 1, user: "1"},
+	"setuidgid": {operands: 1, user: "1"},
+	"setuser":   {operands: 1, user: "1"},
+	"chpst":     {switches: "-v -P -0 -1 -2", valued: "-u -U -b -e -n -l -L -m -d -o -p -f -c", user: "-u"},
+	"chroot":    {switches: "--skip-chdir", valued: "--userspec --groups", operands: 1, user: "--userspec"},
+	"sudo":      {switches: "-E -H -n --preserve-env --set-home", valued: "-u -g --user --group", user: "-u --user", assigns: true},
+	"fixuid":    {switches: "-q"},
+	"ionice":    {switches: "-t", valued: "-c -n"},
+	"numactl":   {switches: "-l --localalloc", valued: "-i -m -N --interleave --membind --cpunodebind"},
+
+	"with-contenv":     {},
+	"s6-setuidgid":     {operands: 1, user: "1"},
+	"s6-envuidgid":     {operands: 1},
+	"s6-envdir":        {switches: "-I -i -f -n -L", operands: 1},
+	"s6-notifyoncheck": {switches: "-d", valued: "-3 -s -T -t -w -n -c"},
+
 	"setpriv": {
 		switches: "--clear-groups --keep-groups --init-groups --nnp --no-new-privs",
 		valued:   "--reuid --regid --ruid --rgid --euid --egid --groups --inh-caps --ambient-caps --bounding-set",
+		user:     "--reuid --euid",
 	},
 	"nice":    {valued: "-n --adjustment"},
 	"nohup":   {},
 	"setsid":  {switches: "-c -f -w --ctty --fork --wait"},
 	"stdbuf":  {valued: "-i -o -e --input --output --error"},
 	"timeout": {switches: "-v --verbose --foreground --preserve-status", valued: "-k -s --kill-after --signal", operands: 1},
-	"env":     {switches: "- -i -v --ignore-environment --debug", valued: "-u -C -S --unset --chdir --split-string"},
+	"env":     {switches: "- -i -v --ignore-environment --debug", valued: "-u -C -S --unset --chdir --split-string", assigns: true},
 }
 
 // releaseName matches the names under which init programs are downloaded.
@@ -91,17 +105,26 @@ func wrapperName(program string) string {
 // IsWrapper reports whether a program is one that [Unwrap] knows.
 func IsWrapper(program string) bool {
 	_, ok := wrappers[wrapperName(program)]
-	return ok
+	return ok || IsSu(program)
 }
+
+// IsSu reports whether a program has the command line of su.
+func IsSu(program string) bool { return path.Base(program) == "su" || path.Base(program) == "runuser" }
 
 // Unwrap returns the command that the wrapper argv[0] runs, or nil.
 func Unwrap(argv []string) *Call {
+	if IsSu(argv[0]) {
+		return unwrapSu(argv[1:])
+	}
 	name := wrapperName(argv[0])
 	g, ok := wrappers[name]
 	if !ok {
 		return nil
 	}
 	call, args := &Call{}, argv[1:]
+	if name == "sudo" {
+		call.User = "0"
+	}
 	for len(args) > 0 && strings.HasPrefix(args[0], "-") {
 		if args[0] == "--" {
 			args = args[1:]
@@ -111,21 +134,66 @@ func Unwrap(argv []string) *Call {
 		if option, value, args, ok = g.option(args); !ok {
 			return nil
 		}
+		if slices.Contains(strings.Fields(g.user), option) {
+			call.User = value
+		}
 		if name == "env" {
 			if args, ok = call.envOption(option, value, args); !ok {
 				return nil
 			}
 		}
 	}
-	for name == "env" && len(args) > 0 && strings.Contains(args[0], "=") {
+	for g.assigns && len(args) > 0 && strings.Contains(args[0], "=") {
 		variable, value, _ := strings.Cut(args[0], "=")
 		call.set(variable, value)
 		args = args[1:]
 	}
-	if len(args) <= g.operands || slices.ContainsFunc(args[:g.operands], func(s string) bool { return !Known(s) }) {
+	if len(args) <= g.operands || (name == "chroot" && args[0] != "/") {
 		return nil
 	}
+	if g.user == "1" {
+		call.User = args[0]
+	}
 	call.Argv = args[g.operands:]
+	return call
+}
+
+// unwrapSu reads the arguments of su or runuser, whose options may follow the user.
+func unwrapSu(args []string) *Call {
+	g := grammar{switches: "- -l -m -p --login --preserve-environment", valued: "-c -s -u -g -G --command --shell --user --group"}
+	call, shell := &Call{}, []string{"/bin/sh"}
+	var code, operands []string
+	for len(args) > 0 && args[0] != "--" {
+		if !strings.HasPrefix(args[0], "-") {
+			operands, args = append(operands, args[0]), args[1:]
+			continue
+		}
+		option, value, rest, ok := g.option(args)
+		if !ok {
+			return nil
+		}
+		switch args = rest; option {
+		case "-", "-l", "--login":
+			shell = append(shell, "-l")
+		case "-c", "--command":
+			code = []string{"-c", value}
+		case "-s", "--shell":
+			shell[0] = value
+		case "-u", "--user":
+			call.User = value
+		}
+	}
+	operands = append(operands, args[min(1, len(args)):]...)
+	switch {
+	case len(operands) == 0 && code == nil:
+		return nil
+	case len(operands) == 0:
+		call.User, call.Argv = "0", slices.Concat(shell, code)
+	case call.User != "":
+		call.Argv = operands
+	default:
+		call.User, call.Argv = operands[0], slices.Concat(shell, code, operands[1:])
+	}
 	return call
 }
 
@@ -136,10 +204,10 @@ func (g grammar) option(args []string) (option, value string, rest []string, ok 
 	is := func(list, option string) bool { return slices.Contains(strings.Fields(list), option) }
 	option, value, _ = strings.Cut(word, "=")
 	switch {
-	case !Known(word):
+	case !Known(option):
 		return "", "", nil, false
 	case is(g.valued, word) && len(rest) > 0:
-		return word, rest[0], rest[1:], Known(rest[0])
+		return word, rest[0], rest[1:], true
 	case is(g.switches, option), len(option) > 2 && option != word && is(g.valued, option):
 		return option, value, rest, true
 	case len(word) > 2 && is(g.valued, word[:2]):
@@ -163,7 +231,7 @@ func (c *Call) envOption(option, value string, args []string) ([]string, bool) {
 		words := strings.Fields(value)
 		// Quotes, escapes and variables hide where the later words start.
 		if i := slices.IndexFunc(words, func(w string) bool { return strings.ContainsAny(w, `'"\$#`) }); i >= 0 {
-			words = append(words[:i], Unknown)
+			words = append(words[:i], Several)
 		}
 		return append(words, args...), len(words) > 0
 	}
@@ -174,7 +242,7 @@ func (c *Call) envOption(option, value string, args []string) ([]string, bool) {
 // the arguments and variables that play no part in that, and may be secrets.
 func Redact(argv []string) []string {
 	program := argv[0]
-	if len(argv) == 1 || program == Arguments {
+	if len(argv) == 1 {
 		return argv[:1:1]
 	}
 	switch {
@@ -190,15 +258,17 @@ func Redact(argv []string) []string {
 		return append([]string{program}, Redact(argv[1:])...)
 	}
 	call := Unwrap(argv)
-	if call == nil {
-		return []string{program, Unknown}
+	if call == nil || call.User != "" {
+		return []string{program, Several}
 	}
 	out := []string{program}
 	if call.Dir != "" {
 		out = append(out, "-C", call.Dir)
 	}
 	for _, name := range slices.Sorted(maps.Keys(call.Env)) {
-		out = append(out, name+"="+call.Env[name])
+		if steers(name) {
+			out = append(out, name+"="+call.Env[name])
+		}
 	}
 	for range wrappers[wrapperName(program)].operands {
 		out = append(out, "_")

@@ -1,14 +1,10 @@
 package cmdline
 
 import (
-	"bytes"
 	"path"
 	"slices"
 	"strings"
 )
-
-// MaxScript is the size of the longest script that is followed.
-const MaxScript = 32 << 10
 
 // IsShell reports whether a program is a shell with the POSIX grammar.
 func IsShell(program string) bool {
@@ -20,7 +16,9 @@ type Shell struct {
 	// Inline says that the first operand is the script itself, not its file.
 	Inline bool
 	// Profile says that it first reads a profile, which can change anything.
-	Profile  bool
+	Profile bool
+	// ErrExit says that it has the option -e.
+	ErrExit  bool
 	Operands []string
 }
 
@@ -43,6 +41,7 @@ func ParseShell(argv []string) (shell Shell, ok bool) {
 		default:
 			shell.Inline = shell.Inline || strings.Contains(word, "c")
 			shell.Profile = shell.Profile || strings.ContainsAny(word, "il")
+			shell.ErrExit = shell.ErrExit || (word[0] == '-' && strings.Contains(word, "e"))
 			names := strings.Count(word, "o")
 			if names > len(args) || slices.Contains(args[:names], "noexec") {
 				return shell, false
@@ -52,45 +51,4 @@ func ParseShell(argv []string) (shell Shell, ok bool) {
 	}
 	shell.Operands = args
 	return shell, true
-}
-
-// Script is what a script starts, without the rest of its text.
-type Script struct {
-	// Interpreter is the #! line, split as the kernel splits it and redacted.
-	Interpreter []string `json:"interpreter,omitempty"`
-	// Last is the redacted command that a shell script hands over to.
-	Last *Call `json:"last,omitempty"`
-}
-
-// ReadScript reads the start of a text file. whole says that there is no more.
-func ReadScript(text []byte, whole bool) Script {
-	const kernelBuffer = 256
-	var script Script
-	if line, ok := bytes.CutPrefix(text[:min(len(text), kernelBuffer)], []byte("#!")); ok {
-		line, _, _ = bytes.Cut(line, []byte("\n"))
-		line, _, _ = bytes.Cut(line, []byte{0})
-		words := []string{strings.Trim(string(line), " \t")}
-		if i := strings.IndexAny(words[0], " \t"); i >= 0 {
-			words = []string{words[0][:i], strings.TrimLeft(words[0][i:], " \t")}
-		}
-		if words[0] != "" {
-			script.Interpreter = Redact(words)
-		}
-	}
-	shell := script.Interpreter == nil || slices.ContainsFunc(script.Interpreter, IsShell)
-	if !shell || !whole {
-		return script
-	}
-	// Without exec, a bare name is just one of the tools on PATH that it uses.
-	if call, replaces := lastCommand(string(text)); call != nil && (replaces || call.Argv[0] == Arguments || strings.Contains(call.Argv[0], "/")) {
-		call.Argv = Redact(call.Argv)
-		script.Last = call
-	}
-	return script
-}
-
-// Inline returns the command that the script given to "sh -c" ends with, or nil.
-func Inline(script string) *Call {
-	call, _ := lastCommand(script)
-	return call
 }

@@ -16,9 +16,9 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/archcheck/archcheck/inspect/internal/cmdline"
 	"github.com/archcheck/archcheck/inspect/internal/embedded"
 	"github.com/archcheck/archcheck/inspect/internal/executable"
+	"github.com/archcheck/archcheck/inspect/internal/script"
 	"github.com/archcheck/archcheck/internal/oci"
 )
 
@@ -30,6 +30,8 @@ const (
 	MaxEntries = 5_000_000
 	// maxSummary bounds a summary that is swollen by programs and links.
 	maxSummary = 96 << 20
+	// maxCode is how much of a layer's scripts is kept. Any more are not followed.
+	maxCode = 16 << 20
 	// maxPath is Linux's limit on a path. Nothing longer can be unpacked.
 	maxPath = 4096
 )
@@ -101,13 +103,16 @@ type scanner struct {
 	programs executable.Reader
 	names    embedded.Scanner
 	copied   [32 << 10]byte
-	text     [cmdline.MaxScript + 1]byte
+	text     [script.MaxSize + 1]byte
+	// code is how much of the scripts of this layer has been kept.
+	code int
 }
 
 var scanners = sync.Pool{New: func() any { return new(scanner) }}
 
 func (s *scanner) scan(stream *meter, limit limits) (*Summary, error) {
 	archive, b := tar.NewReader(stream), newBuilder()
+	s.code = 0
 	var total int64 // with the holes of sparse files, which the stream lacks
 	for count := 1; ; count++ {
 		header, err := archive.Next()
@@ -202,15 +207,16 @@ func (s *scanner) content(name string, header *tar.Header, body io.Reader) (c Co
 		c.Flaw = flaw(head)
 	}
 	// A shell reads a script that it is given whatever its mode and first line.
-	if !shebang && path.Ext(name) != ".sh" {
+	if !shebang && !script.Named(name) {
 		return c, nil
 	}
 	text := s.text[:min(header.Size, int64(len(s.text)))]
 	if _, err := io.ReadFull(body, text[len(head):]); err != nil {
 		return c, err
 	}
-	if script := cmdline.ReadScript(text, len(text) < len(s.text)); script.Interpreter != nil || script.Last != nil {
-		c.Script = &script
+	c.Script = script.Read(name, text, len(text) < len(s.text) && s.code < maxCode)
+	if c.Script != nil {
+		s.code += len(c.Script.Code)
 	}
 	return c, nil
 }

@@ -14,13 +14,13 @@ import (
 	"sort"
 	"strings"
 
-	"github.com/archcheck/archcheck/inspect/internal/cmdline"
 	"github.com/archcheck/archcheck/inspect/internal/executable"
+	"github.com/archcheck/archcheck/inspect/internal/script"
 )
 
 // format versions the stored form. Raise it with any change to what a summary
 // of the same layer holds, in this package or in the parsers that it calls.
-const format = 5
+const format = 6
 
 // Kind is the type of a file.
 type Kind uint8
@@ -49,7 +49,7 @@ type File struct {
 // Content is what is kept of a regular file or a folder. For most that is nothing.
 type Content struct {
 	Program *executable.Info `json:"program,omitempty"`
-	Script  *cmdline.Script  `json:"script,omitempty"`
+	Script  *script.Script   `json:"script,omitempty"`
 	// Embedded holds the texts in a program that may begin an image's name.
 	Embedded []string `json:"embedded,omitempty"`
 	// Flaw says why the kernel would not take it for a script.

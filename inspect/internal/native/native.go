@@ -161,6 +161,11 @@ func namesOtherMachine(name, arch string) bool {
 	if own := machineNames[arch]; own != nil && own.MatchString(name) {
 		return false
 	}
+	return NamesCPU(name)
+}
+
+// NamesCPU reports whether a path says which CPU it is for.
+func NamesCPU(name string) bool {
 	for _, names := range machineNames {
 		if names.MatchString(name) {
 			return true

@@ -60,7 +60,9 @@ func (t *tracer) fits(subject string, info *executable.Info) bool {
 		fault.Message = fmt.Sprintf("%s needs %s (%s), which is more than %s promises", subject, BuiltFor(info), info.VariantBy, t.platform)
 		fault.Remedy = fmt.Sprintf("%s If your nodes all have the higher variant, require %s instead.", lowerVariant(info, t.platform), BuiltFor(info))
 	}
-	if !slices.Contains(t.Faults, fault) {
+	if fault.Doubtful {
+		t.warn(fault)
+	} else {
 		t.Faults = append(t.Faults, fault)
 	}
 	return fault.Doubtful

@@ -29,7 +29,7 @@ func (t *tracer) lookup(name string) layer.Node {
 	if rest, ok := strings.CutPrefix(name, t.Dir+"/.."); ok && t.fs.Lookup(t.Dir).Outcome == layer.Absent {
 		name = path.Clean(t.Dir + "/.." + rest)
 	}
-	return t.fs.Lookup(name)
+	return t.afterChanges(name)
 }
 
 // find returns the file that an attempt runs, and the name that it is run by.
@@ -44,6 +44,7 @@ func (t *tracer) find(s *start) (string, layer.Node, bool) {
 		return name, file, file.Outcome == layer.Found
 	}
 	var unfit string // the first match that cannot be executed
+	supplied := false
 	for dir := range strings.SplitSeq(t.Env["PATH"], ":") {
 		full := cmp.Or(strings.TrimSuffix(dir, "/"), ".") + "/" + name
 		if dir == "/" {
@@ -51,10 +52,11 @@ func (t *tracer) find(s *start) (string, layer.Node, bool) {
 		}
 		switch file := t.lookup(full); {
 		case file.Outcome == layer.Hidden:
-			t.giveUp("%s is looked for on a PATH that is settled at run time or leads to a volume", quote(name))
+			t.giveUp("%s is looked for on a PATH that is settled at run time, or leads to a volume or to what a script writes", quote(name))
 			return name, file, false
 		case file.Outcome != layer.Found || file.Kind == layer.Folder:
-		case file.Exec != 0:
+			supplied = supplied || t.maySupply(full)
+		case file.Exec != 0 || t.touched.covers(file.Path):
 			return full, file, true
 		case unfit == "":
 			unfit = full
@@ -63,16 +65,16 @@ func (t *tracer) find(s *start) (string, layer.Node, bool) {
 	if unfit != "" {
 		return unfit, t.lookup(unfit), true
 	}
-	t.notOnPath(s, name)
+	t.notOnPath(s, name, supplied)
 	return name, layer.Node{}, false
 }
 
-func (t *tracer) notOnPath(s *start, name string) {
-	elsewhere := t.fs.Locate(name)
+func (t *tracer) notOnPath(s *start, name string, supplied bool) {
+	elsewhere := t.elsewhere(name)
 	switch {
 	case s.role == Interpreter && strings.HasSuffix(name, "\r"):
 		t.crlf(s.by)
-	case s.applets, injected(name), t.OpenEnv && elsewhere != "":
+	case supplied, s.applets && isApplet(name), injected(name), t.OpenEnv && elsewhere != "":
 		t.giveUp("%s is not on PATH, but may be supplied at run time", quote(name))
 	default:
 		t.cannotStart(Fault{
@@ -83,12 +85,25 @@ func (t *tracer) notOnPath(s *start, name string) {
 	}
 }
 
+// elsewhere returns the path of a program of the same name, or "". What /etc
+// has under a service's name is not the service.
+func (t *tracer) elsewhere(base string) string {
+	found := t.fs.Locate(base)
+	if strings.HasPrefix(found, "/etc/") && path.Ext(base) == "" {
+		return ""
+	}
+	return found
+}
+
 // absent explains a path that leads to no file.
 func (t *tracer) absent(s *start, name string, file layer.Node) {
-	fault := Fault{Absent: s.role == Command, Remedy: absentRemedy(s, name, t.fs.Locate(path.Base(name)))}
+	fault := Fault{Absent: s.role == Command, Remedy: absentRemedy(s, name, t.elsewhere(path.Base(name)))}
 	switch {
 	case file.Outcome == layer.Hidden && file.Path == "":
 		t.giveUp("the folder that %s is run from is settled at run time", quote(name))
+		return
+	case t.written.covers(file.Path), file.Outcome == layer.Absent && (t.maySupply(name) || t.maySupply(file.Path)):
+		t.giveUp("%s may be written as the container starts", quote(name))
 		return
 	case file.Outcome == layer.Hidden, injected(path.Base(name)):
 		t.giveUp("%s is on a volume", quote(name))
@@ -140,11 +155,11 @@ func (t *tracer) runnable(subject string, file layer.Node, content layer.Content
 	if content.Program != nil && !t.fits(subject, content.Program) {
 		return false
 	}
-	return t.mayExecute(subject, file, content)
+	return t.mayExecute(subject, file)
 }
 
 // mayExecute reports whether the kernel would let the process execute a file.
-func (t *tracer) mayExecute(subject string, file layer.Node, content layer.Content) bool {
+func (t *tracer) mayExecute(subject string, file layer.Node) bool {
 	switch {
 	case file.Kind == layer.Folder:
 		t.cannotStart(Fault{
@@ -153,15 +168,10 @@ func (t *tracer) mayExecute(subject string, file layer.Node, content layer.Conte
 		})
 	case file.Kind != layer.Regular:
 		t.cannotStart(Fault{Message: subject + " is not a regular file", Remedy: "Correct the command, or add the program to the image."})
-	case file.Exec == 0:
+	case file.Exec == 0 && !t.touched.covers(file.Path):
 		t.cannotStart(Fault{
 			Message: subject + " is not executable",
 			Remedy:  "Set its execute bit in the image, as COPY --chmod=755 does. Passing a file between CI jobs often drops the bit.",
-		})
-	case t.Unprivileged != 0 && file.Exec == 0o100 && content.Access != nil && int64(content.Access.UID) != t.Unprivileged:
-		t.cannotStart(Fault{
-			Message: fmt.Sprintf("%s is executable only by user %d, and the container runs as user %d", subject, content.Access.UID, t.Unprivileged),
-			Remedy:  "Let everyone execute it, as COPY --chmod=755 does.",
 		})
 	default:
 		return true

@@ -26,7 +26,8 @@ type object struct {
 
 // link does the work of the loader, and reports whether the program may start.
 func (t *tracer) link(name string, file layer.Node, info *executable.Info) bool {
-	if info.Loader == "" {
+	key := [2]string{file.Path, t.Env["LD_LIBRARY_PATH"]}
+	if info.Loader == "" || t.linked[key] {
 		return true
 	}
 	loader, ok := t.openLoader(name, info)
@@ -56,6 +57,7 @@ func (t *tracer) link(name string, file layer.Node, info *executable.Info) bool 
 	if s.libc == glibc {
 		t.checkVersions(objects, loaded)
 	}
+	t.linked[key] = !t.Failed() && t.Unknown == ""
 	return !t.Failed()
 }
 
@@ -70,7 +72,7 @@ func (t *tracer) openLoader(name string, info *executable.Info) (layer.Node, boo
 		t.giveUp("the loader %s is on a volume", quote(info.Loader))
 		return file, false
 	case layer.Absent, layer.Loop:
-		t.wrongBase(Fault{Message: subject + " is not in the image", Remedy: t.loaderRemedy(info.Loader)})
+		t.cannotStart(Fault{Message: subject + " is not in the image", Remedy: t.loaderRemedy(info.Loader)})
 		return file, false
 	}
 	content := file.Content()
@@ -112,6 +114,7 @@ func (t *tracer) openLibrary(s *search, by *object, library string) *object {
 		dirs, sure = []string{""}, true
 	}
 	var wrong *object
+	supplied := false
 	for i, dir := range dirs {
 		name := s.expand(dir+library, by)
 		file := t.lookup(name)
@@ -119,6 +122,7 @@ func (t *tracer) openLibrary(s *search, by *object, library string) *object {
 			t.giveUp("%s may come from a volume, or from a folder that is settled at run time", quote(library))
 			return nil
 		}
+		supplied = supplied || t.maySupply(name)
 		if file.Outcome != layer.Found || file.Kind != layer.Regular {
 			continue
 		}
@@ -132,6 +136,9 @@ func (t *tracer) openLibrary(s *search, by *object, library string) *object {
 			continue
 		}
 		t.use(Step{Role: Library, Name: library, Path: file.Path, Program: found.Info})
+		if !t.readable(subject(name), name, file) {
+			return nil
+		}
 		if !sure {
 			t.giveUp("where the loader looks for the libraries of %s is not fully known", quote(by.name))
 			return nil
@@ -148,9 +155,9 @@ func (t *tracer) openLibrary(s *search, by *object, library string) *object {
 	}
 	elsewhere := t.fs.Locate(path.Base(library))
 	switch {
-	case injected(library), elsewhere != "" && (!sure || s.open), s.preloads:
+	case supplied, injected(library), elsewhere != "" && (!sure || s.open), s.preloads:
 		t.giveUp("%s is not where the loader looks, but may be supplied at run time", quote(library))
-	case wrong != nil && !t.prepared && !t.Incomplete:
+	case wrong != nil && !t.installed && !t.Incomplete:
 		t.fits(subject(wrong.name), wrong.Info)
 	case elsewhere != "":
 		t.cannotStart(Fault{
@@ -194,7 +201,7 @@ func (t *tracer) checkVersions(objects []*object, loaded map[string]*object) {
 			if newest := newestLike(version, provider.Defines); newest != "" {
 				message += ": its newest is " + quote(newest)
 			}
-			t.wrongBase(Fault{
+			t.cannotStart(Fault{
 				Message: message,
 				Remedy:  "It was built against a newer library than the image has. Build it on the same release as the last stage's base image, or use a newer base.",
 			})

@@ -20,15 +20,15 @@ const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 // Process is what a runtime is asked to start.
 type Process struct {
 	Argv []string
-	// Env holds the variables that [cmdline.Steers] accepts.
+	// Cmd is the end of Argv that is given to the entrypoint.
+	Cmd    []string
 	Env    map[string]string
 	Dir    string
 	Mounts []string
 	// OpenEnv says that there may be more variables, set from elsewhere.
 	OpenEnv bool
-	// Unprivileged is the user's ID if that is known, is not root and may not
-	// override the modes of files.
-	Unprivileged int64
+	Probes  []Probe
+	user    user
 	// HostProcess says that a Windows container sees the node's files.
 	HostProcess bool
 	// Incomplete says that some of the image's layers were not read.
@@ -69,9 +69,7 @@ func NewProcess(image Image, c Container) Process {
 		if image.Windows {
 			name = strings.ToUpper(name)
 		}
-		if cmdline.Steers(name) {
-			p.Env[name] = value
-		}
+		p.Env[name] = value
 	}
 	for _, pair := range image.Env {
 		name, value, _ := strings.Cut(pair, "=")
@@ -105,6 +103,9 @@ func NewProcess(image Image, c Container) Process {
 		entrypoint = nil
 	}
 	p.Argv = slices.Concat(entrypoint, args)
+	if len(entrypoint) > 0 {
+		p.Cmd = args
+	}
 	for _, m := range spec.VolumeMounts {
 		if m.MountPath != "" {
 			p.Mounts = append(p.Mounts, m.MountPath)
@@ -115,11 +116,45 @@ func NewProcess(image Image, c Container) Process {
 	}
 	s := c.security()
 	p.HostProcess = s.WindowsOptions != nil && isTrue(s.WindowsOptions.HostProcess)
-	// A pod that is not in view may set another user.
-	if dropsOverride(s) && (c.Pod != nil || s.RunAsUser != nil) {
-		p.Unprivileged, _ = userID(image, s)
-	}
+	p.user, p.Probes = newUser(image, c), probes(c, expand)
 	return p
+}
+
+// Probe is a command that the runtime starts beside the container's own.
+type Probe struct {
+	// Name is what users call it, such as "liveness probe".
+	Name string
+	Argv []string
+	// Optional says that the container runs as well without it.
+	Optional bool
+}
+
+func probes(c Container, expand func(string) string) (list []Probe) {
+	if c.Spec == nil {
+		return nil
+	}
+	probe := func(name string, p *corev1.Probe) {
+		if p != nil && p.Exec != nil && len(p.Exec.Command) > 0 {
+			list = append(list, Probe{Name: name, Argv: mapped(p.Exec.Command, expand)})
+		}
+	}
+	// The kubelet does not expand $(VAR) in a hook.
+	hook := func(name string, h *corev1.LifecycleHandler, optional bool) {
+		if h != nil && h.Exec != nil && len(h.Exec.Command) > 0 {
+			list = append(list, Probe{Name: name, Argv: h.Exec.Command, Optional: optional})
+		}
+	}
+	if c.Compose {
+		probe("healthcheck", c.Spec.LivenessProbe)
+		return list
+	}
+	lifecycle := cmp.Or(c.Spec.Lifecycle, &corev1.Lifecycle{})
+	hook("postStart hook", lifecycle.PostStart, false)
+	probe("startup probe", c.Spec.StartupProbe)
+	probe("liveness probe", c.Spec.LivenessProbe)
+	probe("readiness probe", c.Spec.ReadinessProbe)
+	hook("preStop hook", lifecycle.PreStop, true)
+	return list
 }
 
 func mapped(list []string, f func(string) string) []string {
@@ -171,22 +206,13 @@ func (c Container) security() corev1.SecurityContext {
 	if c.Pod != nil && c.Pod.SecurityContext != nil {
 		pod := c.Pod.SecurityContext
 		s.RunAsUser, s.RunAsNonRoot = cmp.Or(s.RunAsUser, pod.RunAsUser), cmp.Or(s.RunAsNonRoot, pod.RunAsNonRoot)
+		s.RunAsGroup = cmp.Or(s.RunAsGroup, pod.RunAsGroup)
 		s.WindowsOptions = cmp.Or(s.WindowsOptions, pod.WindowsOptions)
 	}
 	return s
 }
 
 func isTrue(b *bool) bool { return b != nil && *b }
-
-// dropsOverride reports whether the container lacks CAP_DAC_OVERRIDE, which
-// some runtimes still hold for any user when they execute the command.
-func dropsOverride(s corev1.SecurityContext) bool {
-	covers := func(c corev1.Capability) bool {
-		return strings.EqualFold(string(c), "ALL") || strings.HasSuffix(strings.ToUpper(string(c)), "DAC_OVERRIDE")
-	}
-	return s.Capabilities != nil && !isTrue(s.Privileged) &&
-		slices.ContainsFunc(s.Capabilities.Drop, covers) && !slices.ContainsFunc(s.Capabilities.Add, covers)
-}
 
 // userID returns the container's user, unless the image gives it by name.
 func userID(image Image, s corev1.SecurityContext) (int64, bool) {

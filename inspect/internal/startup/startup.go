@@ -15,6 +15,8 @@ import (
 	"github.com/archcheck/archcheck/inspect/internal/cmdline"
 	"github.com/archcheck/archcheck/inspect/internal/executable"
 	"github.com/archcheck/archcheck/inspect/internal/layer"
+	"github.com/archcheck/archcheck/inspect/internal/script"
+	"github.com/archcheck/archcheck/inspect/internal/shell"
 	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/report"
 )
@@ -54,6 +56,8 @@ type Fault struct {
 	Message, Remedy string
 	// BuiltFor is the platform of a mismatched program.
 	BuiltFor report.Platform
+	// program is what the process that has the fault was last asked to run.
+	program string
 }
 
 // Result is what a start would do.
@@ -63,23 +67,52 @@ type Result struct {
 	Faults []Fault
 	// Unknown says why the start could not be followed to its end, if so.
 	Unknown string
+	// Probes are the starts of the container's probes and hooks, in the order of [Process.Probes].
+	Probes []Result
 }
 
-// tracer follows one start.
-type tracer struct {
-	Result
-	Process
+// container is what all the processes of one container share.
+type container struct {
 	fs       *layer.FS
 	platform report.Platform
-	// prepared says that programs have run, so files may be there by now.
-	prepared bool
-	depth    int
+	changes
 }
 
-// Trace follows a process on a node of platform p.
+// trace is what all the processes of one start share.
+type trace struct {
+	*container
+	interpreter shell.Interpreter
+	probe       bool
+	// warnings are the doubtful faults of every path, and failures the others, by message.
+	warnings []Fault
+	failures map[string]*failure
+	// linked holds the programs whose libraries were all found, with where they were looked for.
+	linked map[[2]string]bool
+}
+
+// tracer follows one process, through all that it executes in turn.
+type tracer struct {
+	*trace
+	Result
+	Process
+	// callers are the scripts that have led to it, each with its arguments and user.
+	callers []string
+	depth   int
+	// program is what it was last asked to run.
+	program string
+	stdin   string
+	// passesCmd says that its script has exec "$@".
+	passesCmd bool
+	// captured says that its output is read.
+	captured bool
+	// outcome is how it ends, if no fault ends it.
+	outcome shell.Outcome
+}
+
+// Trace follows a process, and then its probes, on a node of platform p.
 func Trace(fs *layer.FS, p report.Platform, process Process) Result {
-	process.Env = maps.Clone(process.Env)
-	t := &tracer{Process: process, platform: p, fs: fs}
+	c := &container{fs: fs, platform: p}
+	t := c.newTracer(process)
 	switch {
 	case len(process.Argv) == 0:
 		t.Unknown = "no command is set"
@@ -88,12 +121,62 @@ func Trace(fs *layer.FS, p report.Platform, process Process) Result {
 	case platform.OS(p) != "linux":
 		t.Unknown = "only Linux and Windows programs are followed"
 	default:
-		t.fs = fs.Mount(slices.Concat(runtimeMounts, process.Mounts)...)
-		for next := (&start{argv: process.Argv, role: Command, direct: true}); next != nil; {
-			next = t.start(next)
+		c.fs = fs.Mount(slices.Concat(runtimeMounts, process.Mounts)...)
+		t.startLinux()
+	}
+	return t.result()
+}
+
+func (c *container) newTracer(process Process) *tracer {
+	process.Env = maps.Clone(process.Env)
+	return &tracer{trace: &trace{container: c, failures: map[string]*failure{}, linked: map[[2]string]bool{}}, Process: process}
+}
+
+func (t *tracer) startLinux() {
+	if !t.resolveUser() {
+		return
+	}
+	process := t.Process
+	process.Env = maps.Clone(t.Env)
+	t.run(&start{argv: t.Argv, role: Command, direct: true})
+	t.checkCmd(process)
+	for _, probe := range process.Probes {
+		p := t.newTracer(process)
+		p.probe, p.Cmd = true, nil
+		p.run(&start{argv: probe.Argv, role: Command, direct: true})
+		t.Result.Probes = append(t.Result.Probes, p.result())
+	}
+}
+
+// result adds the warnings that the fault of the start does not account for.
+func (t *tracer) result() Result {
+	result := t.Result
+	for _, w := range t.warnings {
+		if !slices.ContainsFunc(t.Faults, w.SameCause) {
+			result.Faults = append(result.Faults, w)
 		}
 	}
-	return t.Result
+	return result
+}
+
+// SameCause reports whether one mistake is likely to lie behind two faults.
+func (f Fault) SameCause(other Fault) bool {
+	return f.Message == other.Message || (f.BuiltFor != "" && f.BuiltFor == other.BuiltFor)
+}
+
+func (t *tracer) warn(f Fault) {
+	f.Doubtful = true
+	if !slices.Contains(t.warnings, f) {
+		t.warnings = append(t.warnings, f)
+	}
+}
+
+// run makes an attempt, and all that it leads to.
+func (t *tracer) run(s *start) {
+	t.outcome = shell.Outcome{Status: shell.Unsure, Stdout: cmdline.Unknown}
+	for s != nil {
+		s = t.start(s)
+	}
 }
 
 // runtimeMounts are filled by every runtime.
@@ -111,8 +194,8 @@ type start struct {
 	shebang bool
 	// applets says that the caller may have a built-in command of the name.
 	applets bool
-	// stub is the attempt whose file is only a #! line for a program that acts
-	// as that file, as with the single coreutils binary of UBI's small images.
+	// stub is the attempt whose file is a script that is known by its name, so that
+	// only its interpreter is checked. UBI's small images have one for each utility.
 	stub *start
 }
 
@@ -122,6 +205,10 @@ func (s *start) subject(name string) string {
 	case s.by == "":
 		return "the command " + quote(name)
 	case s.role == Command:
+		// What follows a space was meant as arguments, which may be secrets.
+		if program, _, ok := strings.Cut(name, " "); ok {
+			name = program + " ..."
+		}
 		return fmt.Sprintf("%s, which %s runs,", quote(name), quote(s.by))
 	}
 	return fmt.Sprintf("%s, the %s of %s,", quote(name), s.role, quote(s.by))
@@ -143,25 +230,37 @@ func (t *tracer) start(s *start) *start {
 	if t.depth++; t.depth > maxSteps {
 		return t.giveUp("its scripts start one another")
 	}
+	if s.role == Command {
+		t.program = s.argv[0]
+		t.outcome.Utility = isUtility(s.argv[0])
+	}
 	name, file, ok := t.find(s)
 	if !ok {
+		// A tool that is not in view is taken to do what it does elsewhere.
+		if t.outcome.Utility && s.role == Command && !s.direct && !t.Failed() {
+			t.Unknown = ""
+			t.utility(s.argv)
+		}
 		return nil
 	}
 	content := file.Content()
 	isScript := content.Script != nil && content.Script.Interpreter != nil
 	t.Steps = append(t.Steps, Step{Role: s.role, Name: s.argv[0], Path: file.Path, Program: content.Program, Script: isScript})
 	subject := s.subject(name)
-	if !t.runnable(subject, file, content) {
+	if !t.runnable(subject, file, content) || !t.permitted(s, subject, name, file) {
 		return nil
 	}
 	switch {
 	case isScript:
 		argv := slices.Concat(content.Script.Interpreter, []string{name}, s.argv[1:])
 		next := &start{argv: argv, role: Interpreter, by: name, direct: s.direct, shebang: true}
-		if path.Base(argv[0]) == "coreutils" {
+		if path.Base(argv[0]) == "coreutils" || knownByName(name) {
 			next.stub = s
 		}
 		return next
+	case content.Script != nil && content.Script.Code != "" && !s.direct:
+		// The caller has a shell read what the kernel refuses.
+		return &start{argv: slices.Concat([]string{"/bin/sh", name}, s.argv[1:]), role: Interpreter, by: name}
 	case content.Program == nil:
 		if s.direct {
 			t.refuseText(subject, name, content.Flaw)
@@ -169,7 +268,7 @@ func (t *tracer) start(s *start) *start {
 		return t.giveUp("%s is neither a program nor a script with a #! line", quote(name))
 	case !t.link(name, file, content.Program):
 		return nil
-	case s.stub != nil:
+	case s.stub != nil && !cmdline.IsWrapper(s.argv[0]):
 		return t.handOver(s.stub, s.by, file)
 	}
 	return t.handOver(s, name, file)
@@ -177,16 +276,27 @@ func (t *tracer) start(s *start) *start {
 
 // handOver returns the start that a wrapper or a shell goes on to.
 func (t *tracer) handOver(s *start, name string, file layer.Node) *start {
-	argv, busybox := s.argv, path.Base(file.Path) == "busybox"
+	argv := s.argv
 	if path.Base(argv[0]) == "busybox" && len(argv) > 1 {
 		argv = argv[1:]
 	}
 	switch {
 	case cmdline.IsShell(argv[0]):
-		return t.shell(argv, name, s.by, busybox)
+		t.shell(argv, name, s.by, file)
+		return nil
+	case script.IsExecline(argv[0]):
+		t.execline(argv, name)
+		return nil
+	case supervisors[path.Base(argv[0])] != nil:
+		supervisors[path.Base(argv[0])](t, argv, name)
+		return nil
 	case !cmdline.IsWrapper(argv[0]) && cmdline.IsWrapper(file.Path):
 		argv = slices.Concat([]string{file.Path}, argv[1:]) // such as /sbin/init, linked to tini
+	case isUtility(argv[0]):
+		t.utility(argv)
+		return nil
 	case !cmdline.IsWrapper(argv[0]):
+		t.opaque(argv)
 		return nil
 	}
 	call := cmdline.Unwrap(argv)
@@ -195,68 +305,9 @@ func (t *tracer) handOver(s *start, name string, file layer.Node) *start {
 	}
 	if s.role == Interpreter {
 		// "#!/usr/bin/env bash" names bash as the interpreter.
-		return t.follow(call, &start{role: Interpreter, by: s.by})
+		return t.follow(call, &start{role: Interpreter, by: s.by, stub: s.stub})
 	}
 	return t.follow(call, &start{role: Command, by: name})
-}
-
-func (t *tracer) shell(argv []string, name, caller string, busybox bool) *start {
-	shell, ok := cmdline.ParseShell(argv)
-	switch {
-	case !ok && caller != "" && strings.HasPrefix(argv[1], "-") && strings.HasSuffix(argv[1], "\r"):
-		t.crlf(caller)
-		return nil
-	case ok && len(shell.Operands) == 0:
-		return nil
-	case !ok || !cmdline.Known(shell.Operands[0]):
-		return t.giveUp("what %s runs is not known", quote(name))
-	}
-	if shell.Profile || t.Env["BASH_ENV"] != "" {
-		t.Env["PATH"], t.Env["LD_LIBRARY_PATH"], t.Dir, t.prepared = cmdline.Unknown, cmdline.Unknown, cmdline.Unknown, true
-	}
-	var call *cmdline.Call
-	args := shell.Operands[1:]
-	if shell.Inline {
-		call, args = cmdline.Inline(shell.Operands[0]), args[min(1, len(args)):]
-	} else {
-		script, ok := t.readScript(shell.Operands[0], name)
-		if !ok {
-			return nil
-		}
-		if name = shell.Operands[0]; script != nil {
-			call = script.Last
-		}
-	}
-	if call == nil {
-		return t.giveUp("what %s runs is settled at run time", quote(name))
-	}
-	var expanded []string
-	for _, word := range call.Argv {
-		if word == cmdline.Arguments {
-			expanded = append(expanded, args...)
-		} else {
-			expanded = append(expanded, word)
-		}
-	}
-	call.Argv = expanded
-	return t.follow(call, &start{role: Command, by: name, applets: busybox})
-}
-
-// readScript opens the file that a shell is given.
-func (t *tracer) readScript(name, shell string) (*cmdline.Script, bool) {
-	file := t.lookup(name)
-	if file.Outcome != layer.Found {
-		// bash also looks for a bare name on PATH.
-		if strings.Contains(name, "/") || t.fs.Locate(name) == "" {
-			t.absent(&start{role: Command, by: shell}, name, file)
-		}
-		t.giveUp("%s is not in the image", quote(name))
-		return nil, false
-	}
-	if !slices.ContainsFunc(t.Steps, func(s Step) bool { return s.Path == file.Path }) {
-		t.Steps = append(t.Steps, Step{Role: Script, Name: name, Path: file.Path, Script: true})
-	}
-	return file.Content().Script, true
 }
 
 // follow applies a call's changes to the process.
@@ -265,7 +316,9 @@ func (t *tracer) follow(call *cmdline.Call, next *start) *start {
 	if call.Dir != "" {
 		t.Dir = t.absolute(call.Dir)
 	}
-	t.prepared = t.prepared || call.Prepared
+	if call.User != "" && !t.become(call.User, next.by) {
+		return nil
+	}
 	next.argv = call.Argv
 	return next
 }
@@ -286,20 +339,15 @@ func (r Result) Failed() bool {
 // cannotStart records a fault of the file system, unless that may be different
 // by the time it matters.
 func (t *tracer) cannotStart(f Fault) {
-	if t.prepared {
-		t.giveUp("%s, unless what runs before it sees to that", f.Message)
-		return
-	}
-	t.wrongBase(f)
-}
-
-// wrongBase records a fault of the C library, which no start-up step mends short
-// of a package manager.
-func (t *tracer) wrongBase(f Fault) {
-	if t.Incomplete {
-		t.giveUp("some of its layers are kept outside the registry")
-		return
-	}
 	f.Check = report.CannotStart
-	t.Faults = append(t.Faults, f)
+	switch {
+	case t.installed:
+		t.giveUp("%s, unless what runs before it sees to that", f.Message)
+	case t.Incomplete:
+		t.giveUp("some of its layers are kept outside the registry")
+	case f.Doubtful:
+		t.warn(f)
+	default:
+		t.Faults = append(t.Faults, f)
+	}
 }

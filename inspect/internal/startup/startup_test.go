@@ -36,7 +36,7 @@ func bin(name string, e elf) file {
 	return file{Path: name, Data: e.Bytes()}
 }
 
-func native(name string) file        { return bin(name, elf{}) }
+func arm64(name string) file         { return bin(name, elf{}) }
 func amd64(name string) file         { return bin(name, elf{Arch: "amd64"}) }
 func text(name, data string) file    { return file{Path: name, Data: []byte(data)} }
 func link(name, target string) file  { return file{Path: name, Symlink: target} }
@@ -48,15 +48,15 @@ func mode(f file, mode int64) file {
 }
 
 var debian = files{
-	link("bin", "usr/bin"), link("lib", "usr/lib"), native("usr/bin/dash"), link("usr/bin/sh", "dash"), native("usr/bin/env"), native("usr/bin/tini"),
-	native(libs + "ld-linux-aarch64.so.1"), link("usr"+ldGlibc, "aarch64-linux-gnu/ld-linux-aarch64.so.1"),
+	link("bin", "usr/bin"), link("lib", "usr/lib"), arm64("usr/bin/dash"), link("usr/bin/sh", "dash"), arm64("usr/bin/env"), arm64("usr/bin/tini"),
+	arm64(libs + "ld-linux-aarch64.so.1"), link("usr"+ldGlibc, "aarch64-linux-gnu/ld-linux-aarch64.so.1"),
 	bin(libs+"libc.so.6", elf{Needed: words{"ld-linux-aarch64.so.1"}, Defines: words{"GLIBC_2.9", "GLIBC_2.17", "GLIBC_2.36", "GLIBC_PRIVATE"}}),
 	text("etc/ld.so.conf", "include /etc/ld.so.conf.d/*.conf\n"),
 }
 
-var alpine = files{native("bin/busybox"), link("bin/sh", "/bin/busybox"), native(ldMusl[1:])}
+var alpine = files{arm64("bin/busybox"), link("bin/sh", "/bin/busybox"), arm64(ldMusl[1:])}
 
-var ubi = files{native("usr/bin/coreutils"), text("usr/bin/env", "#!/usr/bin/coreutils --coreutils-prog-shebang=env\n")}
+var ubi = files{arm64("usr/bin/coreutils"), text("usr/bin/env", "#!/usr/bin/coreutils --coreutils-prog-shebang=env\n")}
 
 type scene struct {
 	name        string
@@ -117,29 +117,29 @@ func TestCommand(t *testing.T) {
 	user := int64(1000)
 	dropped := corev1.Container{SecurityContext: &corev1.SecurityContext{RunAsUser: &user, Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}}}
 	play(t, []scene{
-		{name: "sound", files: files{native("app")}, want: "starts"},
-		{name: "absent", files: files{native("srv/app")}, want: "cannot-start: the command /app is not in the image. The image has /srv/app"},
-		{name: "no execute bit", files: files{mode(native("app"), 0o644)}, want: "cannot-start: the command /app is not executable"},
-		{name: "folder", files: files{native("app/app")}, want: "cannot-start: the command /app is a folder"},
+		{name: "sound", files: files{arm64("app")}, want: "starts"},
+		{name: "absent", files: files{arm64("srv/app")}, want: "cannot-start: the command /app is not in the image. The image has /srv/app"},
+		{name: "no execute bit", files: files{mode(arm64("app"), 0o644)}, want: "cannot-start: the command /app is not executable"},
+		{name: "folder", files: files{arm64("app/app")}, want: "cannot-start: the command /app is a folder"},
 		{name: "dangling", files: files{link("app", "/gone")}, want: "cannot-start: the command /app leads to /gone"},
 		{name: "loop", files: files{link("app", "app")}, want: "cannot-start: the command /app leads into a loop"},
-		{name: "owner only", files: files{mode(native("app"), 0o700)}, container: dropped, want: "cannot-start: the command /app is executable only by user 0"},
-		{name: "owner only, with capabilities", files: files{mode(native("app"), 0o700)}, image: Image{User: "1000"}, want: "starts"},
-		{name: "owner only, in a pod that may set the user", files: files{mode(native("app"), 0o700)}, image: Image{User: "1000"}, want: "starts",
+		{name: "owner only", files: files{mode(arm64("app"), 0o700)}, container: dropped, want: "cannot-start: the command /app is closed to user 1000"},
+		{name: "owner only, with capabilities", files: files{mode(arm64("app"), 0o700)}, image: Image{User: "1000"}, want: "starts"},
+		{name: "owner only, in a pod that may set the user", files: files{mode(arm64("app"), 0o700)}, image: Image{User: "1000"}, want: "starts",
 			container: corev1.Container{SecurityContext: &corev1.SecurityContext{Capabilities: dropped.SecurityContext.Capabilities}}},
-		{name: "Path is not PATH", files: files{native("bin/app")}, image: Image{Entrypoint: words{"app"}, Env: words{"Path=/data"}}, want: "starts"},
-		{name: "default PATH", files: files{native("usr/sbin/app")}, image: runs("app"), want: "starts"},
-		{name: "PATH passes over", files: files{mode(amd64("usr/bin/app"), 0o644), native("bin/app")}, image: runs("app"), want: "starts"},
-		{name: "PATH order", files: files{amd64("usr/bin/app"), native("bin/app")}, image: runs("app"), want: "binary-mismatch: the command /usr/bin/app"},
-		{name: "off PATH", files: files{native("app")}, image: runs("app"), want: "cannot-start: the command app is not on PATH"},
-		{name: "off PATH with envFrom", files: files{native("app")}, image: runs("app"), container: corev1.Container{EnvFrom: []corev1.EnvFromSource{{}}}, want: "unknown"},
-		{name: "working folder", files: files{native("srv/app")}, image: Image{Entrypoint: words{"./app"}, WorkingDir: "/srv"}, want: "starts"},
-		{name: "made working folder", files: files{native("app")}, image: Image{Entrypoint: words{"../app"}, WorkingDir: "/new"}, want: "starts"},
+		{name: "Path is not PATH", files: files{arm64("bin/app")}, image: Image{Entrypoint: words{"app"}, Env: words{"Path=/data"}}, want: "starts"},
+		{name: "default PATH", files: files{arm64("usr/sbin/app")}, image: runs("app"), want: "starts"},
+		{name: "PATH passes over", files: files{mode(amd64("usr/bin/app"), 0o644), arm64("bin/app")}, image: runs("app"), want: "starts"},
+		{name: "PATH order", files: files{amd64("usr/bin/app"), arm64("bin/app")}, image: runs("app"), want: "binary-mismatch: the command /usr/bin/app"},
+		{name: "off PATH", files: files{arm64("app")}, image: runs("app"), want: "cannot-start: the command app is not on PATH"},
+		{name: "off PATH with envFrom", files: files{arm64("app")}, image: runs("app"), container: corev1.Container{EnvFrom: []corev1.EnvFromSource{{}}}, want: "unknown"},
+		{name: "working folder", files: files{arm64("srv/app")}, image: Image{Entrypoint: words{"./app"}, WorkingDir: "/srv"}, want: "starts"},
+		{name: "made working folder", files: files{arm64("app")}, image: Image{Entrypoint: words{"../app"}, WorkingDir: "/new"}, want: "starts"},
 		{name: "mounted over", files: files{amd64("app")}, container: mounts("/app"), want: "unknown: /app is on a volume"},
 		{name: "mount beside", container: mounts("/ap"), want: "cannot-start"},
 		{name: "mount on PATH", image: runs("tool"), container: mounts("/usr/local/bin"), want: "unknown"},
 		{name: "GPU tool", image: runs("nvidia-smi"), want: "unknown"},
-		{name: "one word", files: files{native("app")}, image: runs("/app -v"), want: `cannot-start: the command "/app -v" is not in the image. The whole text`},
+		{name: "one word", files: files{arm64("app")}, image: runs("/app -v"), want: `cannot-start: the command "/app -v" is not in the image. The whole text`},
 		{name: "empty", files: files{text("app", "")}, want: "cannot-start: the command /app is an empty file"},
 		{name: "unknown format", files: files{text("app", "\x00asm")}, want: "unknown"},
 		{name: "text", files: files{text("app", "echo hi")}, want: "?cannot-start: the command /app is text without"},
@@ -190,14 +190,11 @@ func TestCPU(t *testing.T) {
 func TestScriptsAndWrappers(t *testing.T) {
 	script := func(s string, more ...file) files { return append(more, text("app", s)) }
 	play(t, []scene{
-		{name: "exec", base: debian, files: script("#!/bin/sh\nexec /real", native("real")), want: "starts"},
+		{name: "exec", base: debian, files: script("#!/bin/sh\nexec /real", arm64("real")), want: "starts"},
 		{name: "exec foreign", base: debian, files: script("#!/bin/sh -e\nexec /real", amd64("real")), want: "binary-mismatch: /real, which /app runs,"},
 		{name: "exec absent", base: debian, files: script("#!/bin/sh\nexec /real"), want: "cannot-start: /real, which /app runs,"},
-		{name: "exec made first", base: debian, files: script("#!/bin/sh\nunpack\nexec /real"), want: "unknown"},
-		{name: "exec foreign after others", base: debian, files: script("#!/bin/sh\nmigrate\nexec /real", amd64("real")), want: "binary-mismatch"},
-		{name: "exec on the wrong base after others", base: alpine, files: script("#!/bin/sh\nmigrate\nexec /real", bin("real", elf{Loader: ldGlibc})),
+		{name: "exec on the wrong base after others", base: alpine, files: script("#!/bin/sh\nmigrate\nexec /real", arm64("bin/migrate"), bin("real", elf{Loader: ldGlibc})),
 			want: "cannot-start: " + ldGlibc},
-		{name: "exec after an install", base: alpine, files: script("#!/bin/sh\napk add gcompat\nexec /real", bin("real", elf{Loader: ldGlibc})), want: "unknown"},
 		{name: "exec chosen", base: debian, files: script("#!/bin/sh\nexec /real-$(uname -m)", amd64("real")), want: "unknown"},
 		{name: "exec Cmd", base: debian, files: script("#!/usr/bin/env sh\nexec tini -- \"$@\"", amd64("real")),
 			image: Image{Entrypoint: words{"/app"}, Cmd: words{"/real"}}, want: "binary-mismatch: /real, which /usr/bin/tini runs,"},
@@ -207,31 +204,31 @@ func TestScriptsAndWrappers(t *testing.T) {
 		{name: "foreign interpreter", base: debian, files: script("#!/bin/sh\n", amd64("usr/bin/dash")), want: "binary-mismatch: /bin/sh, the interpreter"},
 		{name: "env interpreter", base: debian, files: script("#!/usr/bin/env node\n"), want: "cannot-start: node, the interpreter of /app, is not on PATH"},
 		{name: "busybox env", base: alpine, files: script("#!/bin/env bash\n", link("bin/env", "busybox")), want: "cannot-start: bash, the interpreter"},
-		{name: "coreutils env", base: ubi, files: script("#!/usr/bin/env node\n", native("usr/bin/node")), want: "starts"},
+		{name: "coreutils env", base: ubi, files: script("#!/usr/bin/env node\n", arm64("usr/bin/node")), want: "starts"},
 		{name: "coreutils env, absent", base: ubi, files: script("#!/usr/bin/env node\n"), want: "cannot-start: node, the interpreter of /app, is not on PATH"},
 		{name: "coreutils env, foreign", base: ubi, files: files{amd64("app")}, image: runs("env", "A=b", "/app"), want: "binary-mismatch: /app, which /usr/bin/env runs,"},
-		{name: "env -S", base: debian, files: script("#!/usr/bin/env -S node --x\n", native("usr/bin/node")), want: "starts"},
-		{name: "env without -S", base: debian, files: script("#!/usr/bin/env node --x\n", native("usr/bin/node")), want: `cannot-start: "node --x"`},
+		{name: "env -S", base: debian, files: script("#!/usr/bin/env -S node --x\n", arm64("usr/bin/node")), want: "starts"},
+		{name: "env without -S", base: debian, files: script("#!/usr/bin/env node --x\n", arm64("usr/bin/node")), want: `cannot-start: "node --x"`},
 		{name: "CRLF", base: debian, files: script("#!/bin/sh\r\n"), want: "cannot-start: /app has Windows (CRLF)"},
 		{name: "CRLF env", base: debian, files: script("#!/usr/bin/env sh\r\n"), want: "cannot-start: /app has Windows (CRLF)"},
 		{name: "CRLF option", base: debian, files: script("#!/bin/sh -e\r\n"), want: "cannot-start: /app has Windows (CRLF)"},
 		{name: "byte order mark", base: debian, files: script("\ufeff#!/bin/sh\n"), want: "cannot-start: the command /app has a byte order mark"},
 		{name: "no #! under a shell", base: debian, files: script("echo"), image: runs("sh", "-c", "/app"), want: "unknown"},
-		{name: "script given to a shell", base: debian, files: files{mode(text("a.sh", "exec /real"), 0o644), native("real")}, image: runs("sh", "a.sh"), want: "starts"},
+		{name: "script given to a shell", base: debian, files: files{mode(text("a.sh", "exec /real"), 0o644), arm64("real")}, image: runs("sh", "a.sh"), want: "starts"},
 		{name: "absent script", base: debian, image: runs("sh", "/a.sh"), want: "cannot-start: /a.sh, which /usr/bin/sh runs,"},
-		{name: "no shell", files: files{native("app")}, image: runs("/bin/sh", "-c", "/app"), want: "cannot-start: the command /bin/sh"},
+		{name: "no shell", files: files{arm64("app")}, image: runs("/bin/sh", "-c", "/app"), want: "cannot-start: the command /bin/sh"},
 		{name: "sh -c", base: debian, files: files{amd64("srv/app")}, image: runs("sh", "-ec", "cd /srv && ./app"), want: "binary-mismatch"},
 		{name: "sh -c arguments", base: debian, files: files{amd64("app")}, image: runs("sh", "-c", `exec "$@"`, "--", "/app"), want: "binary-mismatch"},
 		{name: "login shell", base: debian, image: runs("sh", "-lc", "app"), want: "unknown"},
 		{name: "applet", base: alpine, image: runs("busybox", "sh", "-c", "httpd -f"), want: "unknown"},
 		{name: "busybox sh", base: alpine, files: files{amd64("app")}, image: runs("busybox", "sh", "-c", "/app"), want: "binary-mismatch"},
 		{name: "linked init", base: debian, files: files{link("init", "/bin/tini"), amd64("app")}, image: runs("/init", "--", "/app"), want: "binary-mismatch"},
-		{name: "env sets PATH", base: debian, files: files{native("opt/app")}, image: runs("env", "PATH=/opt", "app"), want: "starts"},
+		{name: "env sets PATH", base: debian, files: files{arm64("opt/app")}, image: runs("env", "PATH=/opt", "app"), want: "starts"},
 	})
 }
 
 func TestLibraries(t *testing.T) {
-	z, optZ := needs("libz.so.1", "libc.so.6"), native("opt/lib/libz.so.1")
+	z, optZ := needs("libz.so.1", "libc.so.6"), arm64("opt/lib/libz.so.1")
 	with := func(e elf) file {
 		e.Loader, e.Needed = cmp.Or(e.Loader, ldGlibc), append(e.Needed, "libz.so.1")
 		return bin("opt/bin/app", e)
@@ -241,11 +238,11 @@ func TestLibraries(t *testing.T) {
 		return bin("app", elf{Loader: ldGlibc, Needed: words{"libc.so.6"}, Requires: map[string][]string{"libc.so.6": {"GLIBC_2.17", v}}})
 	}
 	play(t, []scene{
-		{name: "sound", base: debian, files: files{z, native(libs + "libz.so.1")}, want: "starts"},
+		{name: "sound", base: debian, files: files{z, arm64(libs + "libz.so.1")}, want: "starts"},
 		{name: "glibc on musl", base: alpine, files: files{z}, want: "cannot-start: " + ldGlibc + ", the loader of /app, is not in the image. The program is linked against glibc"},
 		{name: "absent", base: debian, files: files{z}, want: "cannot-start: libz.so.1, which /app needs, is not in the image"},
 		{name: "foreign", base: debian, files: files{z, amd64(libs + "libz.so.1")}, want: "binary-mismatch: /usr/lib/aarch64-linux-gnu/libz.so.1"},
-		{name: "foreign passed over", base: debian, files: files{z, amd64(libs + "libz.so.1"), native("usr/lib/libz.so.1")}, want: "starts"},
+		{name: "foreign passed over", base: debian, files: files{z, amd64(libs + "libz.so.1"), arm64("usr/lib/libz.so.1")}, want: "starts"},
 		{name: "unsearched", base: debian, files: files{z, optZ}, want: "cannot-start: libz.so.1, which /app needs, is not in any folder"},
 		{name: "LD_LIBRARY_PATH", base: debian, files: files{z, optZ}, image: Image{Env: words{"LD_LIBRARY_PATH=/x:/opt/lib/"}}, want: "starts"},
 		{name: "ld.so.conf", base: debian, files: files{z, optZ, text("etc/ld.so.conf.d/z.conf", "/opt/lib")}, want: "starts"},
@@ -253,35 +250,35 @@ func TestLibraries(t *testing.T) {
 		{name: "mounted ld.so.cache", base: debian, files: files{z, optZ}, container: mounts("/etc/ld.so.cache"), want: "unknown"},
 		{name: "$ORIGIN after links", base: debian, files: files{app, with(elf{RunPath: "$ORIGIN/../lib"}), optZ}, want: "starts"},
 		{name: "$LIB", base: debian, files: files{app, with(elf{RunPath: "/opt/$LIB"}), optZ}, want: "unknown"},
-		{name: "RPATH is inherited", base: debian, files: files{app, with(elf{RPath: "/opt/lib"}), zNeedsY, native("opt/lib/liby.so.1")}, want: "starts"},
-		{name: "RUNPATH is not", base: debian, files: files{app, with(elf{RunPath: "/opt/lib"}), zNeedsY, native("opt/lib/liby.so.1")}, want: "cannot-start: liby.so.1, which /opt/lib/libz.so.1 needs"},
-		{name: "already loaded", base: debian, files: files{app, with(elf{RunPath: "/opt/lib", Needed: words{"liby.so.1"}}), zNeedsY, native("opt/lib/liby.so.1")}, want: "starts"},
+		{name: "RPATH is inherited", base: debian, files: files{app, with(elf{RPath: "/opt/lib"}), zNeedsY, arm64("opt/lib/liby.so.1")}, want: "starts"},
+		{name: "RUNPATH is not", base: debian, files: files{app, with(elf{RunPath: "/opt/lib"}), zNeedsY, arm64("opt/lib/liby.so.1")}, want: "cannot-start: liby.so.1, which /opt/lib/libz.so.1 needs"},
+		{name: "already loaded", base: debian, files: files{app, with(elf{RunPath: "/opt/lib", Needed: words{"liby.so.1"}}), zNeedsY, arm64("opt/lib/liby.so.1")}, want: "starts"},
 		{name: "mounted", base: debian, files: files{z}, image: Image{Env: words{"LD_LIBRARY_PATH=/host/lib"}}, container: mounts("/host"), want: "unknown"},
 		{name: "GPU driver", base: debian, files: files{needs("libcuda.so.1")}, want: "unknown"},
-		{name: "Nix", files: files{bin("app", elf{Loader: "/nix/g" + ldGlibc, Needed: words{"libz.so.1"}}), native("nix/g" + ldGlibc), optZ}, want: "unknown"},
+		{name: "Nix", files: files{bin("app", elf{Loader: "/nix/g" + ldGlibc, Needed: words{"libz.so.1"}}), arm64("nix/g" + ldGlibc), optZ}, want: "unknown"},
 		{name: "Nix, found", want: "unknown: where the loader looks",
-			files: files{bin("app", elf{Loader: "/nix/g" + ldGlibc, Needed: words{"libz.so.1"}, RunPath: "/opt/lib"}), native("nix/g" + ldGlibc), optZ}},
+			files: files{bin("app", elf{Loader: "/nix/g" + ldGlibc, Needed: words{"libz.so.1"}, RunPath: "/opt/lib"}), arm64("nix/g" + ldGlibc), optZ}},
 		{name: "unreadable library", base: debian, files: files{z, text(libs+"libz.so.1", "")}, want: "unknown: the library"},
 		{name: "unreadable loader", files: files{z, text(ldGlibc[1:], "")}, want: "unknown: the loader"},
 		{name: "version", base: debian, files: files{version("GLIBC_2.36")}, want: "starts"},
 		{name: "weak version", base: debian, files: files{version("GLIBC_2.38?")}, want: "starts"},
 		{name: "newer version", base: debian, files: files{version("GLIBC_2.38")},
 			want: "cannot-start: /app needs version GLIBC_2.38 of libc.so.6, which /usr/lib/aarch64-linux-gnu/libc.so.6 lacks: its newest is GLIBC_2.36"},
-		{name: "musl", base: alpine, files: files{app, with(elf{Loader: ldMusl, Needed: words{"libc.musl-aarch64.so.1"}}), native("usr/local/lib/libz.so.1")}, want: "starts"},
+		{name: "musl", base: alpine, files: files{app, with(elf{Loader: ldMusl, Needed: words{"libc.musl-aarch64.so.1"}}), arm64("usr/local/lib/libz.so.1")}, want: "starts"},
 		{name: "musl lacks", base: alpine, files: files{app, with(elf{Loader: ldMusl}), optZ}, want: "cannot-start: libz.so.1"},
 		{name: "musl path", base: alpine, files: files{app, with(elf{Loader: ldMusl}), optZ, text("etc/ld-musl-aarch64.path", "/opt/lib")}, want: "starts"},
-		{name: "musl inherits RUNPATH", base: alpine, files: files{app, with(elf{Loader: ldMusl, RunPath: "/opt/lib"}), zNeedsY, native("opt/lib/liby.so.1")}, want: "starts"},
+		{name: "musl inherits RUNPATH", base: alpine, files: files{app, with(elf{Loader: ldMusl, RunPath: "/opt/lib"}), zNeedsY, arm64("opt/lib/liby.so.1")}, want: "starts"},
 		{name: "glibc's library under musl", base: alpine, want: "cannot-start: ld-linux-aarch64.so.1, which /lib/libz.so.1 needs",
 			files: files{app, with(elf{Loader: ldMusl}), bin("lib/libz.so.1", elf{Needed: words{"libc.so.6", "ld-linux-aarch64.so.1"}})}},
 		{name: "libc6-compat", base: alpine, files: files{version("GLIBC_2.38"), link(ldGlibc[1:], ldMusl)}, want: "starts"},
-		{name: "gcompat", base: alpine, files: files{needs("libpthread.so.0", "libdl.so.2", "ld-linux-aarch64.so.1"), native(ldGlibc[1:]), native("lib/libgcompat.so.0")}, want: "starts"},
+		{name: "gcompat", base: alpine, files: files{needs("libpthread.so.0", "libdl.so.2", "ld-linux-aarch64.so.1"), arm64(ldGlibc[1:]), arm64("lib/libgcompat.so.0")}, want: "starts"},
 	})
 }
 
 func TestStrays(t *testing.T) {
 	fs := merge(t, debian, files{
 		amd64("usr/bin/kubectl"), amd64("opt/helm"), link("usr/local/bin/helm", "/opt/helm"), amd64("srv/download"), amd64("usr/bin/removed"),
-		amd64("usr/bin/qemu-aarch64-static"), mode(amd64("usr/bin/data"), 0o644), native("usr/local/bin/shadowed"), amd64("usr/bin/shadowed"),
+		amd64("usr/bin/qemu-aarch64-static"), mode(amd64("usr/bin/data"), 0o644), arm64("usr/local/bin/shadowed"), amd64("usr/bin/shadowed"),
 	}, files{text("usr/bin/.wh.removed", "")})
 	want := []Stray{{"/usr/local/bin/helm", "/opt/helm", "linux/amd64"}, {"/usr/bin/kubectl", "/usr/bin/kubectl", "linux/amd64"}}
 	if got := Strays(fs, "linux/arm64", NewProcess(Image{}, Container{})); !slices.Equal(got, want) {
@@ -311,8 +308,8 @@ func TestOverrides(t *testing.T) {
 		{spec: corev1.Container{Command: words{"/own"}, Args: words{"arg"}}, want: "/own arg"},
 		{spec: corev1.Container{Command: words{}, Args: words{}}, want: "/entry cmd"},
 		{spec: corev1.Container{Command: words{}, Args: words{"$(A)"}, Env: env}, compose: true, want: "$(A)"},
-		{spec: corev1.Container{Command: words{"$(B)", "$$(A)", "$(IMAGE)", "$(S)", "$A$", "$(A"}, Env: env}, want: "/a$(B)/b $(A) $(IMAGE) \x00? $A$ $(A"},
-		{spec: corev1.Container{Command: words{"$(X)"}, EnvFrom: []corev1.EnvFromSource{{}}}, want: "\x00?"},
+		{spec: corev1.Container{Command: words{"$(B)", "$$(A)", "$(IMAGE)", "$(S)", "$A$", "$(A"}, Env: env}, want: "/a$(B)/b $(A) $(IMAGE) \x00 $A$ $(A"},
+		{spec: corev1.Container{Command: words{"$(X)"}, EnvFrom: []corev1.EnvFromSource{{}}}, want: "\x00"},
 	} {
 		if got := strings.Join(NewProcess(image, Container{Spec: &c.spec, Compose: c.compose}).Argv, " "); got != c.want {
 			t.Errorf("%q %q gives %q, want %q", c.spec.Command, c.spec.Args, got, c.want)

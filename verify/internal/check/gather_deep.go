@@ -49,11 +49,10 @@ func (s *subject) startsOf(o *opened) []start {
 	var starts []start
 	for _, u := range s.uses {
 		p := s.lowestPulling(u, o.entry)
-		// An image volume is mounted, and never started.
-		if p == "" || u.Data || (u.Container == nil && u.Workload != nil) {
+		if p == "" || u.Data {
 			continue
 		}
-		overrides := inspect.Overrides{Container: u.Container, Compose: !u.Kubernetes}
+		overrides := inspect.Overrides{Container: u.Container, Compose: !u.Kubernetes, Volume: u.mounted()}
 		// OpenShift picks a user for an operator's pods, as a controller may.
 		if u.Workload != nil && !u.Workload.Partial && u.Operator == nil && u.Kubernetes {
 			overrides.Pod = &u.Workload.Pod
@@ -92,6 +91,11 @@ func (s *subject) skipUnfollowed() {
 		for _, st := range o.starts {
 			if st.Unknown != "" && !s.secondary(st.use) && !st.lacksCommand() {
 				s.skip("rest of the start", st.Unknown)
+			}
+			for _, probe := range st.Probes {
+				if probe.Unknown != "" {
+					s.skip("rest of the "+probe.Name, probe.Unknown)
+				}
 			}
 		}
 	}

@@ -81,6 +81,7 @@ func (r *Run) report(found *discover.Result, subjects []*subject) *report.Report
 	for _, s := range subjects {
 		out.Images = append(out.Images, s.summary())
 		record(out, s.check())
+		s.countStarts(&out.Starts)
 	}
 	for _, d := range definitions {
 		if d.release != nil {

@@ -40,6 +40,11 @@ func (u *use) ownCommand() bool {
 	return u.Direct
 }
 
+// mounted reports whether a use is an image volume, which is never started.
+func (u *use) mounted() bool {
+	return u.Container == nil && (u.Workload != nil || (!u.Kubernetes && u.Origin.Field == "volumes"))
+}
+
 // secondary reports whether a use merely names an image whose containers show
 // how it is started, as an operator's relatedImages name its own.
 func (s *subject) secondary(u *use) bool { return u.Container == nil && !u.Direct && s.inContainer() }
@@ -88,4 +93,24 @@ func (s *subject) starts() []start {
 		all = append(all, o.starts...)
 	}
 	return all
+}
+
+// countStarts adds the starts of the image's containers and probes, on each platform.
+func (s *subject) countStarts(counts *report.Starts) {
+	count := func(followed bool) {
+		if followed {
+			counts.Followed++
+		} else {
+			counts.NotFollowed++
+		}
+	}
+	for _, st := range s.starts() {
+		if st.use.mounted() || s.secondary(st.use) {
+			continue
+		}
+		count(st.Unknown == "" || st.lacksCommand())
+		for _, probe := range st.Probes {
+			count(probe.Unknown == "")
+		}
+	}
 }
