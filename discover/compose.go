@@ -178,6 +178,7 @@ func (f *finder) service(service compose.Service, origin report.Origin) (Referen
 	ref.Container = &corev1.Container{
 		Name: origin.Name, Image: origin.Written, WorkingDir: document.String(service["working_dir"].Node),
 		Command: commandLine(service["entrypoint"].Node), Args: commandLine(service["command"].Node),
+		LivenessProbe: healthcheck(service), SecurityContext: serviceSecurity(service),
 	}
 	for _, key := range slices.Sorted(maps.Keys(service)) {
 		if name, ok := strings.CutPrefix(key, "environment."); ok {
@@ -194,6 +195,43 @@ func (f *finder) service(service compose.Service, origin report.Origin) (Referen
 		ref.Container.VolumeMounts = append(ref.Container.VolumeMounts, corev1.VolumeMount{Name: "volumes_from"})
 	}
 	return ref, nil
+}
+
+// healthcheck returns a service's healthcheck as a probe, or nil.
+func healthcheck(service compose.Service) *corev1.Probe {
+	test := service["healthcheck.test"].Node
+	words := []string{"CMD-SHELL", document.String(test)}
+	if words[1] == "" {
+		words = commandLine(test)
+	}
+	switch {
+	case len(words) < 2, document.String(service["healthcheck.disable"].Node) == "true":
+		return nil
+	case words[0] == "CMD-SHELL":
+		words = slices.Concat([]string{"CMD", "/bin/sh", "-c"}, words[1:])
+	case words[0] != "CMD":
+		return nil
+	}
+	return &corev1.Probe{ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: words[1:]}}}
+}
+
+// serviceSecurity returns a service's user and capabilities. The user may be a
+// name, which only RunAsUserName can hold.
+func serviceSecurity(service compose.Service) *corev1.SecurityContext {
+	privileged := document.String(service["privileged"].Node) == "true"
+	s := &corev1.SecurityContext{Privileged: &privileged, Capabilities: &corev1.Capabilities{}}
+	if user := document.String(service["user"].Node); user != "" {
+		s.WindowsOptions = &corev1.WindowsSecurityContextOptions{RunAsUserName: &user}
+	}
+	for _, key := range slices.Sorted(maps.Keys(service)) {
+		capability := corev1.Capability(document.String(service[key].Node))
+		if strings.HasPrefix(key, "cap_add.") {
+			s.Capabilities.Add = append(s.Capabilities.Add, capability)
+		} else if strings.HasPrefix(key, "cap_drop.") {
+			s.Capabilities.Drop = append(s.Capabilities.Drop, capability)
+		}
+	}
+	return s
 }
 
 // fixedPlatform returns the one platform that a service's field names, if it does.

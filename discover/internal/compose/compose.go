@@ -287,8 +287,16 @@ func (s Service) set(key string, field *yaml.Node, file string, env environment)
 		s[name] = Value{Node: env.fillAll(node), File: file, Written: document.String(node), Variables: variables}
 	}
 	switch key {
-	case "image", "build", "provider", "platform", "pull_policy", "entrypoint", "command", "working_dir", "env_file", "volumes_from":
+	case "image", "build", "provider", "platform", "pull_policy", "entrypoint", "command", "working_dir", "env_file", "volumes_from", "user", "privileged":
 		put(key, field)
+	case "healthcheck":
+		for name, value := range document.Pairs(field) {
+			put("healthcheck."+name.Value, value)
+		}
+	case "cap_add", "cap_drop":
+		for _, item := range document.Items(field) {
+			put(key+"."+item.Value, item)
+		}
 	case "environment":
 		for name, value := range document.Pairs(field) {
 			put("environment."+name.Value, value)

@@ -138,6 +138,8 @@ func absentRemedy(s *start, name, elsewhere string) string {
 		return "The whole text is taken as the name of one program. Give the program and each argument as separate items of the list."
 	case cmdline.IsShell(name):
 		return "Run the program itself rather than through a shell, or use a base image that has this shell."
+	case s.by != "":
+		return "Add it to the image, or correct the script or command that names it."
 	}
 	return "Correct the command, or add the program to the image."
 }

@@ -134,7 +134,7 @@ func (t *tracer) judge(ways []shell.Outcome) {
 			t.fail(f)
 			return
 		}
-		if !way.Utility {
+		if !isUtility(f.program) {
 			t.outcome.Lost = cmp.Or(t.outcome.Lost, f.Message+", but that may be on a branch that is not taken")
 		}
 	}

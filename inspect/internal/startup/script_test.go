@@ -1,10 +1,15 @@
 package startup
 
 import (
+	"archive/tar"
+	"bytes"
+	"errors"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/archcheck/archcheck/inspect/internal/layer"
 )
 
 // withTools is Debian with some tools and accounts.
@@ -145,4 +150,40 @@ func TestUser(t *testing.T) {
 		scenes = append(scenes, scene{name: command, base: base, image: as("web", strings.Fields(command)...), container: container, want: want})
 	}
 	play(t, scenes)
+}
+
+func TestFileCapabilities(t *testing.T) {
+	const netBindService, netAdmin = "\x00\x04\x00\x00", "\x00\x10\x00\x00"
+	type list = []corev1.Capability
+	for _, c := range []struct {
+		effective, permitted string
+		add, drop            list
+		starts               bool
+	}{
+		{"\x01", netBindService, nil, nil, true},
+		{"\x01", netBindService, nil, list{"ALL"}, false},
+		{"\x01", netBindService, nil, list{"net_bind_service"}, false},
+		{"\x01", netBindService, list{"CAP_NET_BIND_SERVICE"}, list{"ALL"}, true},
+		{"\x00", netBindService, nil, list{"ALL"}, true},
+		{"\x01", netAdmin, nil, nil, false},
+		{"\x01", netAdmin, list{"ALL"}, nil, true},
+	} {
+		var archive bytes.Buffer
+		w, data := tar.NewWriter(&archive), arm64("app").Data
+		attribute := map[string]string{"SCHILY.xattr.security.capability": c.effective + "\x00\x00\x02" + c.permitted + strings.Repeat("\x00", 12)}
+		err := w.WriteHeader(&tar.Header{Name: "app", Mode: 0o755, Size: int64(len(data)), PAXRecords: attribute})
+		_, errWrite := w.Write(data)
+		if err := errors.Join(err, errWrite, w.Close()); err != nil {
+			t.Fatal(err)
+		}
+		summary, err := layer.Read(t.Context(), &archive)
+		if err != nil {
+			t.Fatal(err)
+		}
+		spec := &corev1.Container{SecurityContext: &corev1.SecurityContext{Capabilities: &corev1.Capabilities{Add: c.add, Drop: c.drop}}}
+		got := Trace(layer.Merge([]*layer.Summary{summary}), "linux/arm64", NewProcess(runs("/app"), Container{Spec: spec, Pod: &corev1.PodSpec{}}))
+		if got.Failed() == c.starts {
+			t.Errorf("%+v gives %v", c, got.Faults)
+		}
+	}
 }

@@ -45,8 +45,9 @@ var triplets = map[string][]string{
 var (
 	glibcLoader = regexp.MustCompile(`^(ld-linux.*\.so\.\d|ld(64)?\.so\.\d)$`)
 	// inMusl matches the libraries that musl's loader answers for itself.
-	inMusl = regexp.MustCompile(`^lib(c|pthread|rt|m|dl|util|xnet)\.`)
-	origin = regexp.MustCompile(`\$ORIGIN\b|\$\{ORIGIN\}`)
+	inMusl          = regexp.MustCompile(`^lib(c|pthread|rt|m|dl|util|xnet)\.`)
+	harmlessPreload = regexp.MustCompile("malloc|nss_wrapper|" + cmdline.Unknown)
+	origin          = regexp.MustCompile(`\$ORIGIN\b|\$\{ORIGIN\}`)
 )
 
 func isMusl(loader string) bool { return strings.HasPrefix(path.Base(loader), "ld-musl-") }
@@ -57,8 +58,8 @@ func (t *tracer) newSearch(name string, file layer.Node) *search {
 		env:      folderList(t.Env["LD_LIBRARY_PATH"]),
 		preloads: t.Env["LD_PRELOAD"] != "" || t.fs.Lookup("/etc/ld.so.preload").Outcome != layer.Absent,
 	}
-	// Most images that preload anything preload an allocator, which stands in for nothing.
-	s.preloads = s.preloads && !strings.Contains(t.Env["LD_PRELOAD"], "malloc")
+	// Most images that preload anything preload an allocator or nss_wrapper, which stand in for nothing.
+	s.preloads = s.preloads && !harmlessPreload.MatchString(t.Env["LD_PRELOAD"])
 	cache := t.fs.Lookup("/etc/ld.so.cache")
 	cacheUnread := cache.Outcome != layer.Absent && len(cache.Content().Paths) == 0
 	s.open = t.OpenEnv || cacheUnread

@@ -18,7 +18,8 @@ import (
 var utilities = strings.Fields(`[ addgroup adduser arch awk base64 basename cat chgrp chmod chown cp curl cut date dd df dirname du echo egrep
 	envsubst expr false find getconf getent git grep groupadd groupmod gunzip gzip head hostname id install kill ln locale logger ls md5sum
 	mkdir mkfifo mktemp mountpoint mv nc nproc od pgrep pidof printenv printf ps pwd readlink realpath rm rmdir rsync sed seq setcap sha1sum
-	sha256sum sleep sort stat sync tail tar tee test touch tput tr true tty uname uniq unzip useradd usermod wc wget which whoami xargs`)
+	sha256sum sleep sort stat sync tail tar tee test touch tput tr true tty uname uniq unzip useradd usermod wc wget which whoami xargs
+	bzcat xzcat zcat zstd`)
 
 func isUtility(program string) bool { return slices.Contains(utilities, path.Base(program)) }
 
@@ -63,7 +64,7 @@ func (t *tracer) utility(argv []string) {
 		if slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "-i") }) {
 			each(&t.written)
 		}
-	case "curl", "wget", "tar", "unzip", "git", "gunzip", "gzip", "dd":
+	case "curl", "wget", "tar", "unzip", "git", "gunzip", "gzip", "zstd", "dd":
 		t.download(name, args, operands)
 	case "useradd", "adduser", "usermod", "groupadd", "addgroup", "groupmod":
 		t.write("/etc/passwd")
