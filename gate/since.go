@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -13,8 +14,8 @@ import (
 	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/internal/git"
 	"github.com/archcheck/archcheck/internal/glob"
-	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/paths"
+	"github.com/archcheck/archcheck/internal/phrase"
 	"github.com/archcheck/archcheck/policy"
 )
 
@@ -37,7 +38,7 @@ func (g *Gate) readEarlier(ctx context.Context, targets []string) error {
 	}
 	checkout, err := git.Find(targets[first])
 	if err != nil {
-		return fmt.Errorf("--since: %s: %w", targets[first], err)
+		return fmt.Errorf("--since: %w", err)
 	}
 	commit, err := checkout.Resolve(g.opts.Since)
 	if err != nil {
@@ -96,21 +97,45 @@ func (v revision) find(ctx context.Context, r *release, opts Options) (*discover
 	if len(found.Unread) > 0 {
 		note("Some parts cannot be read at %s, so their findings count as new. The first is %s.", v.name, found.Unread[0].Name)
 	}
-	given := givenWords(options.Chart, r.policy, old)
-	found.References = slices.DeleteFunc(found.References, func(ref discover.Reference) bool { return hasGivenVersion(ref, given) })
+	given, replaced := newGiven(options.Chart, r.policy, old), map[string]bool{}
+	found.References = slices.DeleteFunc(found.References, func(ref discover.Reference) bool {
+		if given.chose(ref) {
+			replaced[ref.Image] = true
+			return true
+		}
+		return false
+	})
+	if len(replaced) > 0 {
+		note("These images are named by values that %s does not hold, so their findings count as new: %s.", v.name, phrase.Some(slices.Sorted(maps.Keys(replaced)), 4))
+	}
 	return found, nil
 }
 
 // path returns where a file of the checkout lies in the copy. Any other stays where it is.
 func (v revision) path(file string) (old string, tracked bool) {
-	below, err := filepath.Rel(v.root, paths.Real(file))
-	if err != nil || !filepath.IsLocal(below) || !exists(file) {
-		return file, false
+	abs := filepath.Clean(file)
+	if !filepath.IsAbs(abs) {
+		abs = filepath.Join(paths.Real("."), abs)
 	}
-	return filepath.Join(v.dir, below), true
+	if below, ok := v.below(abs); ok && exists(file) {
+		return filepath.Join(v.dir, below), true
+	}
+	return file, false
 }
 
-// files maps values files to the copy, and drops those that the revision does not hold.
+// below names a path from the checkout's top. It follows links only as far as
+// the checkout, since one inside it may have led elsewhere at the revision.
+func (v revision) below(abs string) (string, bool) {
+	if parent := filepath.Dir(abs); parent != abs {
+		if dir, ok := v.below(parent); ok {
+			return filepath.Join(dir, filepath.Base(abs)), true
+		}
+	}
+	name, err := filepath.Rel(v.root, paths.Real(abs))
+	return name, err == nil && filepath.IsLocal(name)
+}
+
+// files maps paths to the copy, and drops those that the revision does not hold.
 func (v revision) files(files []string) (old []string) {
 	for _, file := range files {
 		if file, tracked := v.path(file); tracked && exists(file) {
@@ -144,6 +169,12 @@ func (v revision) options(o discover.Options) discover.Options {
 	for i, pattern := range o.Exclude {
 		o.Exclude[i] = v.glob(".", pattern)
 	}
+	o.Sources = maps.Clone(o.Sources)
+	for url, dir := range o.Sources {
+		for _, old := range v.files([]string{dir}) {
+			o.Sources[url] = old
+		}
+	}
 	for _, assignment := range setFile {
 		key, file, _ := strings.Cut(assignment, "=")
 		for _, old := range v.files([]string{file}) {
@@ -175,26 +206,4 @@ func (v revision) policy(today, old *policy.Policy) *policy.Policy {
 		p.Profiles[i].Match, p.Profiles[i].Values = v.glob(base, profile.Match), v.files(profile.Values)
 	}
 	return &p
-}
-
-// givenWords returns the words of the chart values that both sides are rendered
-// with, though the revision did not hold them.
-func givenWords(chart discover.ChartOptions, today, old *policy.Policy) []string {
-	assignments := slices.Concat(chart.Set, chart.SetString, chart.SetJSON, chart.SetLiteral)
-	for _, profile := range today.Profiles {
-		for _, assignment := range profile.Set {
-			if !slices.ContainsFunc(old.Profiles, func(p policy.Profile) bool { return slices.Contains(p.Set, assignment) }) {
-				assignments = append(assignments, assignment)
-			}
-		}
-	}
-	return strings.FieldsFunc(strings.Join(assignments, ","), func(r rune) bool { return strings.ContainsRune(`,=:@{}[]" `, r) })
-}
-
-// hasGivenVersion reports whether ref has its tag or digest from today's run, as
-// with --set image.tag=NEW. The earlier release did not name that image.
-func hasGivenVersion(ref discover.Reference, given []string) bool {
-	parsed, _ := imageref.Parse(ref.Image)
-	_, hex, _ := strings.Cut(parsed.Digest, ":")
-	return slices.Contains(given, parsed.Tag) || slices.Contains(given, hex)
 }

@@ -103,6 +103,10 @@ func (c *Checkout) storage() *filesystem.Storage {
 
 // Resolve returns the commit that a revision names, such as origin/main, v1.2 or HEAD~1.
 func (c *Checkout) Resolve(revision string) (string, error) {
+	// go-git parses these suffixes and then ignores them, which would give another commit.
+	if strings.Contains(revision, "@{") || strings.Contains(revision, "..") || strings.Contains(revision, ":") {
+		return "", fmt.Errorf("%s: a revision with @{…}, a colon or a range is not read; give the commit, as git rev-parse or git merge-base prints it", revision)
+	}
 	store := c.storage()
 	defer func() { _ = store.Close() }()
 	// gogit.Open would refuse extensions that do not matter for reading, such as worktreeConfig.

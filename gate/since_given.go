@@ -1,0 +1,60 @@
+package gate
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/archcheck/archcheck/discover"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/paths"
+	"github.com/archcheck/archcheck/policy"
+	"github.com/archcheck/archcheck/report"
+)
+
+// given is the values that an earlier revision is read with, though it did not
+// hold them: the --set flags, a profile's new assignments, and the environment.
+type given struct {
+	assignments []string
+	policyFile  string
+}
+
+func newGiven(chart discover.ChartOptions, today, old *policy.Policy) given {
+	g := given{slices.Concat(chart.Set, chart.SetString, chart.SetJSON, chart.SetLiteral), today.File}
+	for _, profile := range today.Profiles {
+		for _, assignment := range profile.Set {
+			if !slices.ContainsFunc(old.Profiles, func(p policy.Profile) bool { return slices.Contains(p.Set, assignment) }) {
+				g.assignments = append(g.assignments, assignment)
+			}
+		}
+	}
+	return g
+}
+
+var (
+	// registryKey names a value that says where images are kept, and not which they are.
+	registryKey = regexp.MustCompile(`(?i)(registry|mirror|hub)$`)
+	versionKey  = regexp.MustCompile(`(?i)image|tag|version|digest|sha`)
+)
+
+// chose reports whether a given value chose the image, as --set image.tag=NEW
+// does. The earlier release did not name that image.
+func (g given) chose(ref discover.Reference) bool {
+	if slices.ContainsFunc(ref.Origin.SetBy, func(s report.Setting) bool { return g.holds(s) && !registryKey.MatchString(s.Key) }) {
+		return true
+	}
+	// Not every value can be traced.
+	parsed, _ := imageref.Parse(ref.Image)
+	_, hex, _ := strings.Cut(parsed.Digest, ":")
+	return slices.ContainsFunc(g.assignments, func(assignment string) bool {
+		words := strings.FieldsFunc(assignment, func(r rune) bool { return strings.ContainsRune(`,=:@{}[]" `, r) })
+		return versionKey.MatchString(assignment) && (slices.Contains(words, parsed.Tag) || slices.Contains(words, hex))
+	})
+}
+
+func (g given) holds(s report.Setting) bool {
+	if paths.Same(s.File, g.policyFile) {
+		return slices.ContainsFunc(g.assignments, func(assignment string) bool { return strings.Contains(assignment, s.Key+"=") })
+	}
+	return slices.Contains([]string{"--set", "--set-string", "--set-json", "--set-literal", "environment"}, s.File)
+}
