@@ -33,22 +33,32 @@ type piece struct {
 	before int
 }
 
-// outline is a document in which a small map stands for each element of "items".
+// outline is a document in which one small map stands for all the elements of "items".
 type outline struct {
 	piece
-	items []piece
+	lists [][]piece
 	// dashed says that each item is written as a list of one.
 	dashed bool
 }
 
-// standIn is the key of those maps, whose value is the index of the item.
-const standIn = "archcheck item"
+// standIn is the key of that map, whose value is an index of lists.
+const standIn = "archcheck items"
 
-// leaveOut adds an item, and its stand-in with as many line ends.
-func (o *outline) leaveOut(lead string, item piece) {
-	o.text = fmt.Appendf(o.text, "%s{%q: %d}", lead, standIn, len(o.items))
-	o.text = append(o.text, bytes.Repeat(newline, bytes.Count(item.text, newline))...)
-	o.items = append(o.items, item)
+// startList adds a stand-in, after lead.
+func (o *outline) startList(lead string) {
+	o.text = fmt.Appendf(o.text, "%s{%q: %d}", lead, standIn, len(o.lists))
+	o.lists = append(o.lists, nil)
+}
+
+// keepLines adds as many line ends as p has.
+func (o *outline) keepLines(p piece) {
+	o.text = append(o.text, bytes.Repeat(newline, bytes.Count(p.text, newline))...)
+}
+
+func (o *outline) addItem(item piece) {
+	o.keepLines(item)
+	last := &o.lists[len(o.lists)-1]
+	*last = append(*last, item)
 }
 
 var newline = []byte("\n")
@@ -60,10 +70,10 @@ func visitOutlines(outlines []*outline, visit func(object *yaml.Node, kind strin
 		for _, doc := range docs {
 			EachObject(doc, func(object *yaml.Node, kind string) {
 				i, err := strconv.Atoi(String(object, standIn))
-				if err != nil || i < 0 || i >= len(o.items) {
+				if err != nil || i < 0 || i >= len(o.lists) {
 					visit(object, kind)
 				} else if ok {
-					ok = o.visitItem(i, kind, visit)
+					ok = o.visitList(o.lists[i], kind, visit)
 				}
 			})
 		}
@@ -74,15 +84,20 @@ func visitOutlines(outlines []*outline, visit func(object *yaml.Node, kind strin
 	return true
 }
 
-func (o *outline) visitItem(i int, implied string, visit func(object *yaml.Node, kind string)) bool {
-	items, ok := o.items[i].parse()
-	if o.dashed && len(items) == 1 {
-		items = Items(items[0])
+func (o *outline) visitList(list []piece, implied string, visit func(object *yaml.Node, kind string)) bool {
+	for _, p := range list {
+		items, ok := p.parse()
+		if !ok {
+			return false
+		}
+		if o.dashed && len(items) == 1 {
+			items = Items(items[0])
+		}
+		for _, item := range items {
+			eachObject(item, implied, visit)
+		}
 	}
-	for _, item := range items {
-		eachObject(item, implied, visit)
-	}
-	return ok
+	return true
 }
 
 // parse refuses anchors, since the limit on aliases is one for the whole text.
@@ -118,13 +133,17 @@ func split(text []byte) (outlines []*outline, ok bool) {
 // scalar or a flow collection leaves a piece that does not parse.
 func splitYAML(text []byte) []*outline {
 	outlines := []*outline{{dashed: true}}
-	inItems := false
+	inItems, started := false, false
 	for at, number := 0, 0; at < len(text); {
 		o, line := outlines[len(outlines)-1], firstLine(text[at:])
 		indent, content := cutIndent(line)
 		if inItems && (bytes.HasPrefix(content, []byte("- ")) || string(content) == "-") {
 			item := text[at : at+len(line)+indentedLength(text[at+len(line):], indent)]
-			o.leaveOut(string(line[:indent])+"- ", piece{item, number})
+			if !started {
+				o.startList("- ")
+				started = true
+			}
+			o.addItem(piece{item, number})
 			at, number = at+len(item), number+bytes.Count(item, newline)
 			continue
 		}
@@ -133,7 +152,7 @@ func splitYAML(text []byte) []*outline {
 			outlines = append(outlines, o)
 		}
 		if !isBlank(content) {
-			inItems = indent == 0 && string(content) == "items:"
+			inItems, started = indent == 0 && string(content) == "items:", false
 		}
 		o.text = append(o.text, line...)
 		at, number = at+len(line), number+1
@@ -194,10 +213,12 @@ func splitJSON(text []byte) (outlines []*outline, ok bool) {
 			if !read('[') {
 				return nil, false
 			}
+			o.text = append(o.text, next(int(decoder.InputOffset())).text...)
+			o.startList("")
 			for decoder.More() && decoder.Decode(&value) == nil {
 				end := int(decoder.InputOffset())
-				o.text = append(o.text, next(end-len(value)).text...)
-				o.leaveOut("", next(end))
+				o.keepLines(next(end - len(value)))
+				o.addItem(next(end))
 			}
 			if !read(']') {
 				return nil, false

@@ -14,6 +14,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/archcheck/archcheck/internal/document"
 	"github.com/archcheck/archcheck/internal/kube/owner"
@@ -53,7 +54,7 @@ func ReadNodes(path string, stdin io.Reader) ([]corev1.Node, error) {
 
 // ReadDump reads what "kubectl get nodes,pods" prints as YAML or JSON, from one
 // file or several. The path "-" is stdin. An object that is given twice counts
-// as it was given last.
+// as it was given last. Of a [Healthy] pod only the namespace is kept.
 func ReadDump(paths []string, stdin io.Reader) (*Snapshot, error) {
 	var d dump
 	for _, path := range paths {
@@ -75,11 +76,12 @@ type dump struct {
 	owners    owner.Index
 	nodeAt    map[string]int
 	podAt     map[string]int
+	healthy   map[string]*corev1.Pod
 }
 
 func (d *dump) read(path string, stdin io.Reader) error {
 	if d.owners == nil {
-		d.owners, d.nodeAt, d.podAt = owner.Index{}, map[string]int{}, map[string]int{}
+		d.owners, d.nodeAt, d.podAt, d.healthy = owner.Index{}, map[string]int{}, map[string]int{}, map[string]*corev1.Pod{}
 	}
 	var data []byte
 	var err error
@@ -162,17 +164,22 @@ func (d *dump) addNode(object *yaml.Node) error {
 }
 
 func (d *dump) addPod(object *yaml.Node) error {
+	name, namespace := document.String(object, "metadata", "name"), document.String(object, "metadata", "namespace")
+	if name == "" { // it would take the place of another such pod
+		return errors.New("a Pod has no metadata.name")
+	}
 	pod := Pod{Object: &corev1.Pod{}, Lines: map[string]int{}}
-	err := cmp.Or(
+	err := document.Decode(document.Get(object, "status"), &pod.Object.Status)
+	if err == nil && Healthy(&pod.Object.Status) {
+		d.Pods = put(d.Pods, d.podAt, namespace+"/"+name, Pod{Object: d.healthyIn(namespace)})
+		return nil
+	}
+	err = cmp.Or(err,
 		document.Decode(document.Get(object, "metadata"), &pod.Object.ObjectMeta),
 		document.Decode(document.Get(object, "spec"), &pod.Object.Spec),
-		document.Decode(document.Get(object, "status"), &pod.Object.Status),
 	)
 	if err != nil {
-		return fmt.Errorf("the Pod %s is not valid: %w", document.String(object, "metadata", "name"), err)
-	}
-	if pod.Object.Name == "" { // it would take the place of another such pod
-		return errors.New("a Pod has no metadata.name")
+		return fmt.Errorf("the Pod %s is not valid: %w", name, err)
 	}
 	trim(pod.Object)
 	pod.Origin = report.Origin{Namespace: pod.Object.Namespace, File: d.file, Line: object.Line}
@@ -181,8 +188,29 @@ func (d *dump) addPod(object *yaml.Node) error {
 			pod.Lines[document.String(container, "name")] = cmp.Or(document.Get(container, "image"), container).Line
 		}
 	}
-	d.Pods = put(d.Pods, d.podAt, pod.Object.Namespace+"/"+pod.Object.Name, pod)
+	d.Pods = put(d.Pods, d.podAt, namespace+"/"+name, pod)
 	return nil
+}
+
+// Healthy reports whether a pod has completed, or runs with every container ready.
+func Healthy(status *corev1.PodStatus) bool {
+	unready := func(c corev1.ContainerStatus) bool {
+		return !c.Ready || c.State.Running == nil || c.State.Waiting != nil || c.State.Terminated != nil
+	}
+	unfinished := func(c corev1.ContainerStatus) bool {
+		return unready(c) && (c.State.Terminated == nil || c.State.Terminated.ExitCode != 0)
+	}
+	ready := !slices.ContainsFunc(status.ContainerStatuses, unready) && !slices.ContainsFunc(status.InitContainerStatuses, unfinished)
+	return status.Phase == corev1.PodSucceeded || (status.Phase == corev1.PodRunning && ready)
+}
+
+// healthyIn returns the object that stands for every healthy pod of a namespace.
+// Those are most of a dump, and are only counted.
+func (d *dump) healthyIn(namespace string) *corev1.Pod {
+	if d.healthy[namespace] == nil {
+		d.healthy[namespace] = &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}, Status: corev1.PodStatus{Phase: corev1.PodRunning}}
+	}
+	return d.healthy[namespace]
 }
 
 // trim drops the bulk of a pod that says nothing of whether it can start.

@@ -48,7 +48,7 @@ var pullReasons = []string{
 // readPod returns nil for a pod that runs, has completed or is being deleted.
 func readPod(pod cluster.Pod) *stuckPod {
 	spec, status := &pod.Object.Spec, &pod.Object.Status
-	if status.Phase == corev1.PodSucceeded || pod.Object.DeletionTimestamp != nil {
+	if cluster.Healthy(status) || pod.Object.DeletionTimestamp != nil {
 		return nil
 	}
 	if pod.Origin.Kind == "" {
