@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"strconv"
 	"testing"
@@ -30,7 +31,17 @@ func TestProfiles(t *testing.T) {
 }
 
 // "releases REPO COUNT PLATFORM..." publishes the tags 1.0, 1.1 and so on.
+// "list-tags FILE REPO" writes the full name of each of its tags.
 func init() {
+	scriptCommands["list-tags"] = func(ts *testscript.TestScript, neg bool, args []string) {
+		args = scriptArgs(ts, neg, nil, args, 2)
+		repo, _ := scriptRef(ts, args[1])
+		var list []byte
+		for _, tag := range repo.Tags() {
+			list = fmt.Appendln(list, repo.Ref(tag))
+		}
+		ts.Check(os.WriteFile(ts.MkAbs(args[0]), list, 0o666))
+	}
 	scriptCommands["releases"] = func(ts *testscript.TestScript, neg bool, args []string) {
 		args = scriptArgs(ts, neg, nil, args, 3)
 		count, err := strconv.Atoi(args[1])

@@ -24,7 +24,7 @@ func (c *Client) Prefetch(ctx context.Context, ref imageref.Ref, opts oci.LoadOp
 		return func() {}
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	p := &prefetcher{Repository: c.Repository(ref), client: c}
+	p := &prefetcher{repository: c.open(ref, c.user)}
 	p.asking.Go(func() {
 		if root, err := oci.ParseManifest(digest.Digest(ref.Digest), data); err == nil {
 			_, _ = oci.Open(ctx, p, ref, root, opts)
@@ -37,10 +37,9 @@ func (c *Client) Prefetch(ctx context.Context, ref imageref.Ref, opts oci.LoadOp
 }
 
 // prefetcher answers from the cache at once, and asks the registry meanwhile. It
-// asks for nothing that is not cached, which would cost a pull.
+// asks for no manifest that is not cached, which would cost a pull.
 type prefetcher struct {
-	oci.Repository
-	client *Client
+	*repository
 	asking sync.WaitGroup
 }
 
@@ -51,12 +50,13 @@ func (p *prefetcher) Manifest(ctx context.Context, d string) (digest.Digest, []b
 	if !cached {
 		return "", nil, errNotAwaited
 	}
-	p.asking.Go(func() { _, _, _ = p.Repository.Manifest(ctx, d) })
+	p.client.content.Put(p.contentKey(d), data)
+	p.asking.Go(func() { _, _, _ = p.repository.Manifest(ctx, d) })
 	return digest.Digest(d), data, nil
 }
 
 // ReadBlob returns no content, since a config names nothing further.
 func (p *prefetcher) ReadBlob(ctx context.Context, d digest.Digest, limit int64) ([]byte, error) {
-	p.asking.Go(func() { _, _ = p.Repository.ReadBlob(ctx, d, limit) })
+	p.asking.Go(func() { _, _ = p.repository.ReadBlob(ctx, d, limit) })
 	return nil, errNotAwaited
 }

@@ -107,6 +107,9 @@ func (r *repository) getManifest(ctx context.Context, tagOrDigest string) (diges
 	return digest.Digest(got.Digest.String()), got.Manifest, nil
 }
 
+// contentKey shares content by host, so that a hanging registry holds up no other.
+func (r *repository) contentKey(d string) string { return r.ref.Registry + "@" + d }
+
 // byDigest gets content if neither this run nor the cache has it, and otherwise
 // only confirms that this repository still does.
 func (r *repository) byDigest(ctx context.Context, d string, get func() ([]byte, error), confirm func() error) ([]byte, error) {
@@ -117,8 +120,7 @@ func (r *repository) byDigest(ctx context.Context, d string, get func() ([]byte,
 		}
 		for {
 			fetched := false
-			// Shared by host, so that a hanging registry holds up no other.
-			data, err := c.content.Do(ctx, r.ref.Registry+"@"+d, func() ([]byte, error) {
+			data, err := c.content.Do(ctx, r.contentKey(d), func() ([]byte, error) {
 				if data, ok := c.cache.Blob(d); ok {
 					return data, nil
 				}

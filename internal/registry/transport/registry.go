@@ -5,7 +5,8 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
-	"regexp"
+	"path"
+	"slices"
 	"strings"
 )
 
@@ -16,15 +17,19 @@ type route struct {
 	reference  string // a tag or a digest
 }
 
-var routePattern = regexp.MustCompile(`^/v2/(.+)/(manifests|blobs|tags|referrers)/(?:uploads/)?([^/]*)$`)
-
+// parseRoute reads /v2/REPOSITORY/KIND/[uploads/]REFERENCE. It runs several times for
+// each request, which is too often for a regular expression.
 func parseRoute(u *url.URL) (route, bool) {
-	m := routePattern.FindStringSubmatch(u.Path)
-	if m == nil {
+	rest, isAPI := strings.CutPrefix(u.Path, pingPath)
+	rest, reference := path.Split(rest)
+	repository, kind := path.Split(strings.TrimSuffix(strings.TrimSuffix(rest, "/"), "/uploads"))
+	if !isAPI || len(repository) < 2 || !slices.Contains(routeKinds, kind) {
 		return route{}, false
 	}
-	return route{repository: m[1], kind: m[2], reference: m[3]}, true
+	return route{repository: strings.TrimSuffix(repository, "/"), kind: kind, reference: reference}, true
 }
+
+var routeKinds = []string{"manifests", "blobs", "tags", "referrers"}
 
 // isTagWrite reports whether req moves a tag. Registries ignore If-Match, so such a
 // request overwrites whatever was written since its sender read the tag. It is
@@ -70,7 +75,7 @@ func (t *Transport) registry(req *http.Request, user bool) (*http.Response, erro
 	// A registry's certificates hold for its token service and its storage too.
 	ctx = context.WithValue(ctx, registryKey{}, h)
 	if cred == (credential{}) && isRead(req) {
-		t.prefetchToken(ctx, h, r.scope(req))
+		defer t.prefetchToken(ctx, h, r.scope(req))()
 	}
 	scheme, err := t.ping(ctx, h)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/archcheck/archcheck/internal/memo"
@@ -235,8 +236,16 @@ func (s *session) tokenIsAlive(req *http.Request, tok *token) bool {
 // prefetchToken asks for an anonymous token while the ping is still out, from the
 // service that an earlier run was sent to. It is used only if the ping names the same
 // one. Credentials never go to an address that came from the cache.
-func (t *Transport) prefetchToken(ctx context.Context, h *host, scope string) {
-	if c := h.cachedChallenge(); c != nil && !h.pinged.Load() {
-		go func() { _, _ = t.session(h, credential{}, c).token(ctx, *c, scope) }()
+func (t *Transport) prefetchToken(ctx context.Context, h *host, scope string) (stop func()) {
+	c := h.cachedChallenge()
+	if c == nil || h.pinged.Load() {
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var asking sync.WaitGroup
+	asking.Go(func() { _, _ = t.session(h, credential{}, c).token(ctx, *c, scope) })
+	return func() {
+		cancel()
+		asking.Wait()
 	}
 }

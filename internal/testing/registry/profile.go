@@ -86,7 +86,7 @@ func redirect(answer *httptest.ResponseRecorder, status int, to string) {
 	answer.WriteHeader(status)
 }
 
-// meterPulls counts every GET of a manifest, and no HEAD:
+// meterPulls counts every manifest that GET is served, and no HEAD:
 // https://docs.docker.com/docker-hub/usage/pulls/
 func meterPulls(left int) quirk {
 	var mu sync.Mutex
@@ -98,7 +98,7 @@ func meterPulls(left int) quirk {
 		defer mu.Unlock()
 		if req.Method == http.MethodGet && left == 0 {
 			writeError(reset(answer), http.StatusTooManyRequests, "TOOMANYREQUESTS")
-		} else if req.Method == http.MethodGet {
+		} else if req.Method == http.MethodGet && answer.Code == http.StatusOK {
 			left--
 		}
 		answer.Header().Set("Ratelimit-Remaining", fmt.Sprintf("%d;w=21600", left))

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"slices"
@@ -155,10 +156,11 @@ func (s *subject) enforces(check report.Check) bool {
 // asked returns the reference that the registry was asked for, which is the one
 // that a repair must name.
 func (s *subject) asked() imageref.Ref {
-	if ref, err := imageref.ParseAny(s.image.Rewritten); err == nil {
-		return ref
+	if s.image.Rewritten == "" {
+		return s.ref
 	}
-	return s.ref
+	ref, _ := imageref.ParseAny(s.image.Rewritten)
+	return cmp.Or(ref, s.ref)
 }
 
 // compression names the ways in which the layers that would be pulled are compressed.

@@ -82,9 +82,7 @@ func (r *Run) examine(ctx context.Context, s *subject) error {
 // the manifest the pin is not stale, so this cannot wait for the remedies.
 func (r *Run) gatherParent(ctx context.Context, s *subject) {
 	if s.readable() && !s.onDisk() && !s.image.Index && s.image.TagDigest != "" && s.image.TagDigest != s.ref.Digest {
-		s.hints.parent = r.siblings.Tagged(ctx, s.ref, false, func(im *inspect.Image) bool {
-			return im.Index && slices.ContainsFunc(im.Entries, func(e inspect.Entry) bool { return e.Digest == s.ref.Digest })
-		})
+		s.hints.parent = r.siblings.Tagged(ctx, s.ref, false, s.keptBy)
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
-	"time"
 
 	"github.com/archcheck/archcheck/inspect"
 	"github.com/archcheck/archcheck/internal/builds"
@@ -14,9 +13,6 @@ import (
 	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/report"
 )
-
-// hintTime bounds the search for a remedy, which never changes the verdict.
-const hintTime = time.Minute
 
 // hints are the facts that remedies draw on. They are gathered only for an
 // image that is at fault, and any of them may be missing.
@@ -44,44 +40,45 @@ type hints struct {
 	noRepository bool
 }
 
+// counts reports whether somebody has to act on a finding of check. A search costs
+// pulls, so none is made otherwise.
+func (s *subject) counts(check report.Check) bool {
+	severity, _, _ := s.run.severity(check, s.name)
+	return (severity == report.Error || severity == report.Warning) && slices.ContainsFunc(s.uses, func(u *use) bool { return !u.weak() })
+}
+
+// advise looks for what would mend the image and keep its release.
 func (r *Run) advise(ctx context.Context, s *subject) {
-	ctx, cancel := context.WithTimeout(ctx, hintTime)
-	defer cancel()
-	// A search costs pulls, so none is made for what nobody has to act on.
-	counts := func(check report.Check) bool {
-		severity, _, _ := r.severity(check, s.name)
-		return (severity == report.Error || severity == report.Warning) && slices.ContainsFunc(s.uses, func(u *use) bool { return !u.weak() })
-	}
-	if s.absent() && s.ref.Digest == "" && counts(report.NotFound) {
+	if s.absent() && s.ref.Digest == "" && s.counts(report.NotFound) {
 		r.adviseAbsent(ctx, s)
 	}
 	if !s.readable() {
 		return
 	}
 	var lacking []report.Platform
-	if counts(report.PlatformMissing) {
+	if s.counts(report.PlatformMissing) {
 		lacking = s.lacking()
 	}
 	mayHide := slices.ContainsFunc(lacking, func(p report.Platform) bool { return anyAlike(s.image.Platforms(), p) })
-	if s.image.Index && (mayHide || (counts(report.PlatformDuplicate) && len(s.duplicates()) > 0)) {
+	if s.image.Index && (mayHide || (s.counts(report.PlatformDuplicate) && len(s.duplicates()) > 0)) {
 		if whole := r.Client.Image(ctx, s.ref.WithDigest(s.image.Digest).String(), nil); whole.Err == nil {
 			s.hints.whole = whole
 		}
 	}
 	needed := slices.Clone(lacking)
 	for _, e := range s.entries() {
-		lost := gone(e) && counts(report.ManifestMissing)
-		mislabelled := e.Mislabelled() && counts(report.PlatformMismatch)
+		lost := gone(e) && s.counts(report.ManifestMissing)
+		mislabelled := e.Mislabelled() && s.counts(report.PlatformMismatch)
 		if e.Platform != "" && (lost || mislabelled) {
 			needed = append(needed, e.Platform)
 		}
 	}
-	if counts(report.BlobMissing) {
+	if s.counts(report.BlobMissing) {
 		needed = append(needed, s.damaged()...)
 	}
 	needed = append(needed, s.unstartable()...)
 	for _, p := range s.required {
-		if counts(report.PlatformInvalid) && s.image.Select(p) == nil && !slices.Contains(s.lacking(), p) {
+		if s.counts(report.PlatformInvalid) && s.image.Select(p) == nil && !slices.Contains(s.lacking(), p) {
 			needed = append(needed, p)
 		}
 	}
@@ -92,7 +89,12 @@ func (r *Run) advise(ctx context.Context, s *subject) {
 		r.findBuilds(ctx, tagged, platform.Set(needed))
 		s.hints = tagged.hints
 	}
-	if len(lacking) == 0 || s.hints.parent != nil || s.hints.successor != nil {
+}
+
+// adviseRelease looks for another release, for an image that lacks a platform.
+func (r *Run) adviseRelease(ctx context.Context, s *subject) {
+	lacks := s.readable() && s.counts(report.PlatformMissing) && len(s.lacking()) > 0
+	if !lacks || s.hints.parent != nil || s.hints.successor != nil {
 		return
 	}
 	if s.ref.Digest != "" && s.ref.Tag != "" && s.image.TagDigest != s.ref.Digest {
