@@ -1,8 +1,10 @@
 // Bench times archcheck beside the fastest script that makes the same reads,
-// against a registry on loopback that takes 50 ms to answer. It needs helm,
-// crane and GNU time on PATH.
+// against a registry on loopback that is slow to answer. It gives three ratios: a
+// first run against the script and against the round trips that it cannot avoid,
+// and a second run against the first. Last, it reads a large cluster dump.
+// It needs helm, crane and GNU time on PATH.
 //
-//	go run ./internal/bench bin/archcheck
+//	go run ./tools/bench bin/archcheck
 package main
 
 import (
@@ -23,8 +25,10 @@ import (
 )
 
 const (
-	latency = 50 * time.Millisecond
-	rounds  = 5
+	rounds = 5
+	// floor is how many round trips a first run needs, one after another: the ping, a
+	// token, the index, a manifest and its config.
+	floor = 5
 	// script reads the index, and the manifest and config of two platforms, of each image.
 	script = `helm template chart | sed -n 's/.*image: //p' | sort -u |
 		sed 's|.*|linux/amd64 &\nlinux/arm64 &|' | xargs -P64 -n2 crane config --platform`
@@ -50,15 +54,18 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Printf("Median of %d runs.\n\n%6s %8s  %-7s %8s %9s %14s %8s %10s\n", rounds,
-		"images", "latency", "run", "time", "requests", "manifest GETs", "memory", "vs script")
+	fmt.Printf("Median of %d runs.\n\n%6s %8s  %-7s %8s %9s %14s %8s %10s %9s %8s\n", rounds,
+		"images", "latency", "run", "time", "requests", "manifest GETs", "memory", "vs script", "vs floor", "vs cold")
 	for _, c := range []struct {
 		images  int
 		latency time.Duration
-	}{{20, latency}, {200, latency}, {200, 0}, {2000, 0}} {
+	}{{12, 100 * time.Millisecond}, {200, 50 * time.Millisecond}, {200, 0}, {2000, 0}} {
 		if err := compare(binary, c.images, c.latency); err != nil {
 			log.Fatal(err)
 		}
+	}
+	if err := diagnose(binary); err != nil {
+		log.Fatal(err)
 	}
 }
 
@@ -113,14 +120,19 @@ func compare(binary string, images int, latency time.Duration) error {
 		}
 	}
 	for _, name := range names {
-		s, ratio, memory := median(samples[name]), "", ""
+		s := median(samples[name])
+		var memory, vsScript, vsFloor, vsCold string
 		if name != "script" {
 			memory = fmt.Sprint(s.megabytes, " MB")
-			if latency > 0 {
-				ratio = fmt.Sprintf("%.1fx", median(samples["script"]).took.Seconds()/s.took.Seconds())
-			}
 		}
-		fmt.Printf("%6d %8s  %-7s %6.2f s %9d %14d %8s %10s\n", images, latency, name, s.took.Seconds(), s.requests, s.gets, memory, ratio)
+		switch {
+		case name == "cold" && latency > 0:
+			vsScript = fmt.Sprintf("%.1fx", median(samples["script"]).took.Seconds()/s.took.Seconds())
+			vsFloor = fmt.Sprintf("%.2f", s.took.Seconds()/(floor*latency).Seconds())
+		case name == "warm":
+			vsCold = fmt.Sprintf("%.2f", s.took.Seconds()/median(samples["cold"]).took.Seconds())
+		}
+		fmt.Printf("%6d %8s  %-7s %6.2f s %9d %14d %8s %10s %9s %8s\n", images, latency, name, s.took.Seconds(), s.requests, s.gets, memory, vsScript, vsFloor, vsCold)
 	}
 	return nil
 }
