@@ -179,3 +179,13 @@ func TestImportedKeys(t *testing.T) {
 		l.cosignAccepts(name, hash, name+".pub")
 	}
 }
+
+func TestSignatureRemedySigns(t *testing.T) {
+	l := newCosignLab(t)
+	l.require("key: release.pub, tlog: false")
+	image := l.repo.Release("1.0")
+	steps := strings.Split(l.report(1, "verify", image).Findings[0].Remedy, "\n")
+	words := strings.Fields(steps[len(steps)-1])
+	l.run(words[0], words[1:]...)
+	l.accepts(image)
+}
