@@ -54,11 +54,24 @@ func (w *follower) deploy(ctx context.Context, o *gitops.Object, plan *gitops.Pl
 		w.screen(o, plan, &objects[i])
 	}
 	w.record(objects)
+	if plan.Opaque {
+		w.skipValues(objects)
+	}
 	for _, child := range p.objects {
 		child.Home, child.Parent, child.Namespace, w.partOf[child] = o.Home, o, cmp.Or(child.Namespace, namespace), p
 		w.resolver.Add(child)
 	}
 	w.enqueue(p)
+}
+
+// skipValues says of the images in objects that a values file which could not be read may replace them.
+func (f *finder) skipValues(objects []object) {
+	for _, ref := range allReferences(objects) {
+		skip := report.Skip{Image: ref.Image, What: "values", Why: "a Secret that could not be read holds values of the release"}
+		if !ref.Origin.Via.Weak() && !slices.Contains(f.result.Skipped, skip) {
+			f.result.Skipped = append(f.result.Skipped, skip)
+		}
+	}
 }
 
 // withoutRepeats drops the objects that a later source gives too.

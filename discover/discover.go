@@ -91,6 +91,8 @@ type Result struct {
 	Unread []Unread
 	// Excluded lists the files and folders that an exclusion kept from being read.
 	Excluded []string
+	// Skipped lists the images that values which could not be read may replace.
+	Skipped []report.Skip
 	// Notes are remarks for the summary.
 	Notes []string
 	// HasChart says that a target was or held a chart, so that the chart options applied.

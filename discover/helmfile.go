@@ -14,10 +14,10 @@ var (
 	helmfileName = regexp.MustCompile(`(^|/)helmfile(\.d/[^/]+)?\.ya?ml(\.gotmpl)?$`)
 	// These go by text, since a helmfile may be a template and no YAML.
 	helmfileReleases = regexp.MustCompile(`(?m)^(releases|helmfiles):`)
-	helmfileChart    = regexp.MustCompile(`(?m)^[ -]+(chart|inherit):`)
+	helmfileChart    = regexp.MustCompile(`(?m)^([ -]+(chart|inherit)|bases|helmDefaults):`)
 )
 
-// isHelmfile goes by the name, or else by a list of releases of charts.
+// isHelmfile goes by the name, or else by a list of releases with charts or helmfile's own keys.
 func isHelmfile(name string, text []byte) bool {
 	if helmfileName.MatchString(filepath.ToSlash(name)) {
 		return true

@@ -119,6 +119,8 @@ type Plan struct {
 	Objects []*Object
 	// Unseen are the Secrets and ConfigMaps that it names and that could not be read, but that it may do without.
 	Unseen []*place.Gap
+	// Opaque says that one of them holds a whole values file, which could set anything.
+	Opaque bool
 }
 
 // Deployment is one of a chart, a kustomization, files of manifests, and placed objects.

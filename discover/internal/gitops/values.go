@@ -123,6 +123,8 @@ func (c chartValues) addFrom(ref valuesReference) error {
 	case ref.kind == configMap, imageWords.MatchString(ref.name+" "+ref.key) && !pullWords.MatchString(ref.name):
 		// A whole values file could set anything. Only a Secret is taken to hold passwords.
 		return place.GapAt(ref.node, stateIt, "its images may be set by %w", gap.Err)
+	default:
+		c.Opaque = true
 	}
 	c.Unseen = append(c.Unseen, place.GapAt(ref.node, stateIt, "%s, which %s", ref.reference, why))
 	return nil

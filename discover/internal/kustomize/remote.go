@@ -28,7 +28,7 @@ import (
 // it loads from is looked at first, and it is only ever given local paths.
 var (
 	// What kustomize would download, or hand to git.
-	remote = regexp.MustCompile(`(?i)^([^=\s/:]+=)?((?:git::|[a-z][a-z0-9+]*://|https?:|github\.com[:/]|[a-z][a-z0-9-]*@.*[:/])\S*)$`)
+	remote = regexp.MustCompile(`(?i)^([^=\s]+=)??((?:git::|[a-z][a-z0-9+]*://|https?:|github\.com[:/]|[a-z][a-z0-9-]*@.*[:/])\S*)$`)
 	// The keys, of a kustomization or of a built-in plugin, whose values are loaded.
 	loadedKeys = strings.Fields(`resources bases components generators transformers validators crds configurations
 		patchesstrategicmerge patches path paths files envs env targetfilepath`)

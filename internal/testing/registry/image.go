@@ -172,3 +172,12 @@ func parsePlatform(text string) (p v1.Platform) {
 	p.Architecture, p.Variant, _ = strings.Cut(text, "/")
 	return p
 }
+
+// FluxArtifact publishes files as `flux push artifact` does.
+func (r *Repo) FluxArtifact(tag string, files []File) Descriptor {
+	content, _ := r.layer(Layer{Files: files}, "application/vnd.cncf.flux.content.v1.tar+gzip")
+	return r.Manifest(tag, v1.Manifest{
+		Versioned: schema2, MediaType: v1.MediaTypeImageManifest, Layers: []Descriptor{content},
+		Config: r.Blob("application/vnd.cncf.flux.config.v1+json", []byte("{}")),
+	})
+}

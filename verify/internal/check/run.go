@@ -77,6 +77,7 @@ func (r *Run) Verify(ctx context.Context, found *discover.Result) (*report.Repor
 
 func (r *Run) report(found *discover.Result, subjects []*subject) *report.Report {
 	out := &report.Report{SchemaVersion: report.SchemaVersion, Deep: r.Deep, Notes: slices.Concat(found.Notes, r.nodeNotes(subjects))}
+	out.Skipped = slices.Clone(found.Skipped)
 	linkAliases(subjects)
 	for _, s := range subjects {
 		out.Images = append(out.Images, s.summary())
@@ -134,6 +135,7 @@ func merge(results []*discover.Result) *discover.Result {
 	for _, r := range results {
 		all.References = append(all.References, r.References...)
 		all.Unread = append(all.Unread, r.Unread...)
+		all.Skipped = append(all.Skipped, r.Skipped...)
 		all.Notes = append(all.Notes, r.Notes...)
 	}
 	return all
