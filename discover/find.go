@@ -38,12 +38,12 @@ func Find(ctx context.Context, targets []string, opts Options) (*Result, error) 
 		return nil, err
 	}
 	for i, target := range targets {
-		if !slices.Contains(targets[:i], target) {
-			f.later(job{name: target, read: func(ctx context.Context) error { return f.readTarget(ctx, target) }})
+		if slices.Contains(targets[:i], target) {
+			continue
 		}
-	}
-	if err := f.drain(ctx); err != nil {
-		return nil, err
+		if err := f.readTarget(ctx, target); err != nil {
+			return nil, err
+		}
 	}
 	if err := f.followReleases(ctx); err != nil {
 		return nil, err
@@ -66,7 +66,6 @@ func Find(ctx context.Context, targets []string, opts Options) (*Result, error) 
 type finder struct {
 	opts     Options
 	result   Result
-	queue    []job
 	parts    []*part
 	sources  *tree.Set
 	charts   *helm.Remote
@@ -105,7 +104,7 @@ func newFinder(opts Options) *finder {
 
 // readTarget reads a target, and remembers if it led to nothing.
 func (f *finder) readTarget(ctx context.Context, target string) error {
-	size := func() int { return len(f.result.References) + len(f.result.Unread) + len(f.queue) }
+	size := func() int { return len(f.result.References) + len(f.result.Unread) }
 	before, firstPart := size(), len(f.parts)
 	if isRemote(target) {
 		f.enter("")

@@ -8,6 +8,7 @@ import (
 	"github.com/archcheck/archcheck/discover/internal/gitops"
 	"github.com/archcheck/archcheck/discover/internal/place"
 	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/report"
 )
 
 // object is a Kubernetes object that was read, rendered or built.
@@ -101,5 +102,24 @@ func (f *finder) takeBack(replaced map[*gitops.Object]bool) {
 		for _, note := range all.Notes[p.notes:next.notes] {
 			f.note(note)
 		}
+	}
+}
+
+// unread records a part whose images stay unknown, once for each place that names it.
+func (f *finder) unread(u Unread) {
+	same := func(known Unread) bool {
+		samePlace := known.Name == u.Name && known.Origin.File == u.Origin.File && known.Origin.Line == u.Origin.Line
+		// One line of a template can stand for many releases.
+		return samePlace && (u.Check != report.Unresolved || (known.Origin.Name == u.Origin.Name && known.Err.Error() == u.Err.Error()))
+	}
+	if !slices.ContainsFunc(f.result.Unread[f.currentPart().unread:], same) {
+		f.result.Unread = append(f.result.Unread, u)
+	}
+}
+
+// note adds a remark for the summary, once.
+func (f *finder) note(text string) {
+	if !slices.Contains(f.result.Notes[f.currentPart().notes:], text) {
+		f.result.Notes = append(f.result.Notes, text)
 	}
 }

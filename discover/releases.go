@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/archcheck/archcheck/discover/internal/gitops"
 	"github.com/archcheck/archcheck/discover/internal/helm"
@@ -22,10 +23,12 @@ import (
 )
 
 const (
+	// maxDepth is how many release objects may lie between a target and one that it leads to.
+	maxDepth = 16
 	// maxReleases is how many release objects one run follows.
 	maxReleases = 20_000
-	// maxLoaded is how many of them have their charts in memory at once.
-	maxLoaded = 256
+	// maxLoaded is how many of them fetch, and have their charts in memory, at once.
+	maxLoaded = 128
 )
 
 func newSources(opts Options) *tree.Set {
@@ -58,6 +61,7 @@ type follower struct {
 	resolver gitops.Resolver
 	// waiting are the parts among the targets whose release objects are not yet pending.
 	waiting []*part
+	// pending is the work list, on which each release object puts those that it deploys.
 	pending []*gitops.Object
 	partOf  map[*gitops.Object]*part
 	// byPath has the parts among the targets by their real paths.
@@ -199,11 +203,12 @@ func (w *follower) deployers() func(*part) int {
 // follow fetches for some release objects at once, and then deploys each.
 func (w *follower) follow(ctx context.Context, objects []*gitops.Object) error {
 	objects = slices.DeleteFunc(slices.Clone(objects), func(o *gitops.Object) bool { return !w.admit(o) })
-	plans, jobs := make([]*gitops.Plan, len(objects)), make([]job, len(objects))
+	plans := make([]*gitops.Plan, len(objects))
+	var group sync.WaitGroup // the transport limits each host
 	for i, o := range objects {
-		jobs[i].fetch = func(ctx context.Context) { plans[i] = w.resolver.Resolve(ctx, o) }
+		group.Go(func() { plans[i] = w.resolver.Resolve(ctx, o) })
 	}
-	fetchAll(ctx, jobs)
+	group.Wait()
 	for i, o := range objects {
 		if ctx.Err() != nil {
 			return ctx.Err()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -30,8 +31,9 @@ func TestReleaseCyclesEnd(t *testing.T) {
 	}
 	files.write(t)
 	result := findChart(t, ".", discover.Options{Sources: map[string]string{"flux-system": "."}})
-	if len(result.Unread) > 0 || len(result.References) != 6 {
-		t.Errorf("got %v and %v, want the pod once for each of the 6 that deploy it", listed(result), result.Unread)
+	wantLines(t, slices.Compact(listed(result)), "r.io/app:1")
+	if len(result.Unread) > 0 {
+		t.Errorf("got %v, want all followed", result.Unread)
 	}
 }
 

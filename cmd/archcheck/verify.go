@@ -13,8 +13,9 @@ func newVerify() *cobra.Command {
 has every required platform.
 
 A TARGET is a chart (folder, .tgz or oci://), an OLM bundle, CSV or catalog, a
-kustomization, a Compose file, manifests (a file, a folder or -), a text list of
-images, or an image: in a registry, an OCI layout or an archive.`,
+kustomization (folder or Git URL), a Compose file, manifests (a file, a folder or
+-), a text list of images, or an image: in a registry, an OCI layout or an archive.
+The releases of Flux, Argo CD and k3s are followed to what they deploy.`,
 		Example: `  archcheck verify --platforms linux/amd64,linux/arm64 chart/
   archcheck verify --since origin/main .
   archcheck verify --deep ghcr.io/acme/app:1.4.0
