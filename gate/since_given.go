@@ -40,7 +40,7 @@ var (
 // chose reports whether a given value chose the image, as --set image.tag=NEW
 // does. The earlier release did not name that image.
 func (g given) chose(ref discover.Reference) bool {
-	if slices.ContainsFunc(ref.Origin.SetBy, func(s report.Setting) bool { return g.holds(s) && !registryKey.MatchString(s.Key) }) {
+	if slices.ContainsFunc(ref.Origin.SetBy, g.chooses) {
 		return true
 	}
 	// Not every value can be traced.
@@ -52,9 +52,12 @@ func (g given) chose(ref discover.Reference) bool {
 	})
 }
 
-func (g given) holds(s report.Setting) bool {
+// chooses reports whether a setting is given, and picks an image. A registry from
+// outside the checkout is taken to be the same on every run.
+func (g given) chooses(s report.Setting) bool {
 	if paths.Same(s.File, g.policyFile) {
 		return slices.ContainsFunc(g.assignments, func(assignment string) bool { return strings.Contains(assignment, s.Key+"=") })
 	}
-	return slices.Contains([]string{"--set", "--set-string", "--set-json", "--set-literal", "environment"}, s.File)
+	return !registryKey.MatchString(s.Key) &&
+		slices.Contains([]string{"--set", "--set-string", "--set-json", "--set-literal", "environment"}, s.File)
 }
