@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"slices"
 
+	"github.com/archcheck/archcheck/discover/internal/kustomize"
 	"github.com/archcheck/archcheck/internal/document"
 	"github.com/archcheck/archcheck/internal/glob"
 	"github.com/archcheck/archcheck/internal/paths"
@@ -27,14 +29,14 @@ func (f *finder) tolerate(ctx context.Context, path string, err error) error {
 // The origin's Written is the part, and its File is where the fault lies.
 func (f *finder) unreadable(path string, err error) {
 	name := f.relative(path)
-	origin := report.Origin{Written: name, Via: report.Declared, File: name}
+	origin := report.Origin{Written: f.relative(narrowest(path)), Via: report.Declared, File: name}
 	if fault, ok := errors.AsType[*document.Error](err); ok {
 		origin.File, origin.Line = f.relative(fault.File), fault.Line
 	}
 	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == path {
 		err = fmt.Errorf("%s: it cannot be opened: %w", name, failed.Err)
 	}
-	pattern := glob.Literal(glob.From(f.policyFolder(), path))
+	pattern := glob.Literal(glob.From(f.policyFolder(), narrowest(path)))
 	steps := remedy.Say("Mend it. If it is no part of the release, exclude it in the policy:")
 	if isChart(path, !isFile(path)) {
 		steps = remedy.Say("If the chart needs values, give it a profile in the policy:").
@@ -42,6 +44,16 @@ func (f *finder) unreadable(path string, err error) {
 			Say("If it is no part of the release, exclude it:")
 	}
 	f.unread(Unread{Name: name, Origin: origin, Err: err, Check: report.Unreadable, Remedy: steps.Show(fmt.Sprintf("exclude: [%q]", pattern))})
+}
+
+// narrowest returns what to exclude in order to leave out just the part at path.
+// The folders below a kustomization may hold sound ones, and charts.
+func narrowest(path string) string {
+	entries, _ := os.ReadDir(path)
+	if file := kustomize.FileIn(path); file != "" && !isChart(path, true) && slices.ContainsFunc(entries, fs.DirEntry.IsDir) {
+		return file
+	}
+	return path
 }
 
 // underUnreadable reports whether path lies in a part that is reported already.

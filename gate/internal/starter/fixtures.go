@@ -18,7 +18,7 @@ var (
 	testName = regexp.MustCompile(`^(tests?|e2e)$`)
 	// environments are the names of folders that hold environments, and environment those of one.
 	environments = regexp.MustCompile(`^(overlays?|envs?|environments?|clusters?|stages?|namespaces|tenants|apps)$`)
-	environment  = regexp.MustCompile(`^(base|prod|prd|production|stage|staging|qa|uat)$`)
+	environment  = regexp.MustCompile(`^base$|(^|[-_.])((pre|non)?prod|prd|production|live|stage|staging|stg|qa|uat|dev|development|sandbox)\d*($|[-_.])`)
 	readableName = regexp.MustCompile(`\.(ya?ml|json|tgz)$|image.*\.(txt|list|lst)$`)
 )
 

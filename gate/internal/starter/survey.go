@@ -83,7 +83,7 @@ func (d *Draft) findGaps(r *report.Report) gaps {
 		why := sentence(f.Message)
 		// An image that another pod runs there must stay held to the platform.
 		own := slices.DeleteFunc(slices.Clone(images), func(image report.Image) bool {
-			return f.Check == report.Unschedulable && slices.Contains(image.Required, f.Platform)
+			return slices.Contains(image.Required, f.Platform) && (f.Check == report.Unschedulable || runsOutside(f.Origins[0].Kind, image))
 		})
 		for _, image := range own {
 			g.add(image.Image, f.Platform, why)
@@ -93,6 +93,11 @@ func (d *Draft) findGaps(r *report.Report) gaps {
 		}
 	}
 	return g
+}
+
+// runsOutside reports whether an object of another kind runs the image.
+func runsOutside(kind string, image report.Image) bool {
+	return slices.ContainsFunc(image.Origins, func(o report.Origin) bool { return o.Via == report.Container && o.Kind != kind })
 }
 
 // containersOf returns the images that the object at origin runs.
@@ -108,7 +113,8 @@ func (d *Draft) waive(image report.Image, f report.Finding) {
 	match := glob.Literal(image.Image)
 	if !slices.ContainsFunc(d.rules, func(r rule) bool { return r.Match == match && slices.Contains(r.Ignore, f.Check) }) {
 		waiver := policy.Rule{Match: match, Ignore: []report.Check{f.Check}, Reason: f.Message}
-		d.rules = append(d.rules, rule{waiver, "Other pods run it on " + string(f.Platform) + ", so it is still held to that."})
+		why := fmt.Sprintf("Other pods run it on %s, so it is still held to that. The waiver covers all that run this version: a baseline would cover just this one.", f.Platform)
+		d.rules = append(d.rules, rule{waiver, why})
 	}
 }
 
