@@ -96,12 +96,15 @@ func remedyLines(remedy string) []string {
 // verdict returns the last line of a report, as a word and the rest.
 func verdict(r *report.Report, failOn report.Severity) (word, rest string) {
 	counts := map[report.Severity]int{}
-	unchecked := map[string]bool{}
+	unchecked, tolerated := map[string]bool{}, 0
 	for _, g := range groupFindings(r.Findings) {
 		if leavesUnchecked(g.Finding) {
 			unchecked[subject(g.Finding)] = true
-		} else {
-			counts[g.Severity]++
+			continue
+		}
+		counts[g.Severity]++
+		if g.Check.Unchecked() && g.Severity == report.Warning {
+			tolerated++
 		}
 	}
 	parts := []string{phrase.Count(len(r.Images), "image")}
@@ -123,6 +126,9 @@ func verdict(r *report.Report, failOn report.Severity) (word, rest string) {
 		parts = append(parts, phrase.Count(n, "path")+" excluded")
 	}
 	rest = phrase.List(parts) + "."
+	if tolerated > 0 && r.Result == report.Pass {
+		rest += fmt.Sprintf(" %s went unchecked, with only a warning.", phrase.Count(tolerated, "part"))
+	}
 	if r.Starts != (report.Starts{}) {
 		rest += fmt.Sprintf(" %s followed to the end, %d not.", phrase.Count(r.Starts.Followed, "start"), r.Starts.NotFollowed)
 	}
