@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -21,6 +19,9 @@ var (
 	statusLine = regexp.MustCompile(`(?i)\A((http/[\d.]+ |error:? )?[45]\d\d:?( [a-z][a-z .:-]*)?|(page )?not found\.?|forbidden|unauthorized|access denied|bad gateway|service unavailable)\z`)
 	// apiError is the JSON with which forges, registries and Kubernetes refuse a request.
 	apiError = regexp.MustCompile(`(?s)\A\{\s*("message"\s*:\s*"(Not Found|[45]\d\d |API rate|Bad cred)|"errors"\s*:\s*\[\s*\{\s*"(code|status)"|"kind"\s*:\s*"Status".*"Failure")`)
+	// messageKey also takes a proxy's line that YAML reads as a key, such as "error code: 1020".
+	messageKey  = regexp.MustCompile(`(?i)(^| )errors?( |$)|^(message|detail)$`)
+	statusField = regexp.MustCompile(`(?i)^(code|status|status_?code)=[45]\d\d$`)
 )
 
 // failedDownload returns an error if text stands in for a file that was never fetched.
@@ -40,8 +41,8 @@ func failedDownload(text []byte) error {
 // isMessage reports whether a document reads as a server's answer, and not as
 // some tool's settings, which a shell's *.yaml may name beside manifests.
 func isMessage(doc *yaml.Node) bool {
-	for key := range document.Pairs(doc) {
-		if slices.Contains([]string{"error", "errors", "message", "detail"}, strings.ToLower(key.Value)) {
+	for key, value := range document.Pairs(doc) {
+		if messageKey.MatchString(key.Value) || statusField.MatchString(key.Value+"="+value.Value) {
 			return true
 		}
 	}

@@ -134,7 +134,7 @@ func (f *finder) finish() {
 	f.noteEach("Images in these files were not read, because they are not manifests, Compose files or lists", f.unknown)
 	f.noteEach("Images in these files were not read, because the kustomization above them does not use them", f.unused)
 	f.noteEach("These images on disk are checked only if they are named as targets", f.onDisk)
-	f.noteAll("These files are empty", f.empty)
+	f.noteAll("These files are empty, or hold only a message", f.empty)
 	f.noteEach("These Compose services have neither image nor build", f.imageless)
 	if len(f.result.References) > 0 {
 		f.noteEach("These targets name no image", f.imagelessTargets)

@@ -20,7 +20,7 @@ type sourceKind int
 const (
 	// kindOther names no image.
 	kindOther sourceKind = iota
-	// kindEmpty is named like a manifest or a list, and holds nothing.
+	// kindEmpty is named like a manifest or a list, and holds nothing, or only a message.
 	kindEmpty
 	// kindUnknown seems to name images, but is of no known form.
 	kindUnknown
@@ -96,7 +96,11 @@ func classify(name string, text []byte, how reached) (source, error) {
 		return s, err
 	}
 	s.classifyDocuments(how)
-	if how == named && (s.kind == kindUnknown || (s.kind == kindOther && slices.ContainsFunc(s.docs, isMessage))) {
+	message := s.kind == kindOther && slices.ContainsFunc(s.docs, isMessage)
+	if how == inFolder && message && len(text) < 1024 {
+		s.kind = kindEmpty
+	}
+	if how == named && (s.kind == kindUnknown || message) {
 		return s, fmt.Errorf("%s: it is no manifest, catalog, Compose file or list of images; if it holds a chart's values, name the chart and pass it with -f", name)
 	}
 	return s, nil

@@ -88,7 +88,7 @@ func isStep(node *yaml.Node, key name) bool {
 	return has("image") && !has("tag", "imageTag", "version") && (stepKeys[key.text] || has("script"))
 }
 
-var stepKeys = set("container script steps sidecars")
+var stepKeys = set("container script steps sidecars stepTemplate")
 
 // filledInLater reports whether a custom resource's text is a pattern or a
 // template for its controller, rather than a broken reference.
