@@ -140,7 +140,7 @@ func (f *finder) manifestObjects(path string) ([]object, error) {
 	if err != nil || s.kind != kindManifests {
 		return nil, err
 	}
-	docs := slices.DeleteFunc(s.docs, func(doc *yaml.Node) bool { return !isManifest(doc) })
+	docs := slices.DeleteFunc(s.docs, func(doc *yaml.Node) bool { return !isManifest(doc) || isCatalogEntry(doc) })
 	f.link(docs)
 	objects, lines := objectsIn(s.name, docs), splitLines(text)
 	for i, o := range objects {

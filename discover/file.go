@@ -10,6 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/archcheck/archcheck/discover/internal/gitops"
 	"github.com/archcheck/archcheck/discover/internal/imagescan"
 	"github.com/archcheck/archcheck/discover/internal/kustomize"
 	"github.com/archcheck/archcheck/internal/document"
@@ -65,8 +66,11 @@ func isManifest(doc *yaml.Node) bool {
 		slices.ContainsFunc(document.Items(doc), isObject) || slices.ContainsFunc(document.Items(doc, "items"), isObject)
 }
 
-// namesImages reports whether a document of no known form seems to name an image.
+// namesImages reports whether a document of no known form seems to name an image, or a release.
 func namesImages(doc *yaml.Node) bool {
+	if gitops.IsRelease(doc, document.String(doc, "kind")) {
+		return true
+	}
 	return slices.ContainsFunc(imagescan.Scan(doc, imagescan.Known{}), func(m imagescan.Mention) bool {
 		return imageref.HasVersion(m.Text) || (m.Runs && m.Text != "")
 	})

@@ -14,7 +14,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/archcheck/archcheck/discover/internal/gitops"
 	"github.com/archcheck/archcheck/discover/internal/helm"
 	"github.com/archcheck/archcheck/discover/internal/imagescan"
 	"github.com/archcheck/archcheck/discover/internal/tree"
@@ -90,6 +89,8 @@ type finder struct {
 	imageless []string
 	// imagelessTargets are the targets that name no image.
 	imagelessTargets []string
+	// releaseInputs are those that name none, but hold release objects or what those may name.
+	releaseInputs []string
 	// workDir is the working folder, once it has been asked for.
 	workDir string
 }
@@ -114,8 +115,11 @@ func (f *finder) readTarget(ctx context.Context, target string) error {
 	if err := f.target(ctx, target); err != nil {
 		return err
 	}
-	hasRelease := func(p *part) bool { return slices.ContainsFunc(p.objects, (*gitops.Object).IsRelease) }
-	if size() == before && !slices.ContainsFunc(f.parts[firstPart:], hasRelease) {
+	switch {
+	case size() > before:
+	case slices.ContainsFunc(f.parts[firstPart:], func(p *part) bool { return len(p.objects) > 0 }):
+		f.releaseInputs = append(f.releaseInputs, target)
+	default:
 		f.imagelessTargets = append(f.imagelessTargets, target)
 	}
 	if !isFile(target) {
@@ -136,6 +140,9 @@ func (f *finder) finish() {
 	f.noteEach("These images on disk are checked only if they are named as targets", f.onDisk)
 	f.noteAll("These files are empty, or hold only a message", f.empty)
 	f.noteEach("These Compose services have neither image nor build", f.imageless)
+	if !f.result.HasRelease {
+		f.imagelessTargets = append(f.imagelessTargets, f.releaseInputs...)
+	}
 	if len(f.result.References) > 0 {
 		f.noteEach("These targets name no image", f.imagelessTargets)
 	}

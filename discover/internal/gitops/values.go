@@ -16,6 +16,7 @@ import (
 var (
 	// encrypted matches a value as SOPS leaves it.
 	encrypted      = regexp.MustCompile(`ENC\[AES256_GCM,[^\]]*\]`)
+	quoted         = regexp.MustCompile(`(?s)^(".*"|'.*')$`)
 	templateAction = regexp.MustCompile(`\{\{.*?\}\}`)
 	// imageWords in the name of a Secret or its key say that it is there to choose an image.
 	imageWords = regexp.MustCompile(`(?i)(^|[^a-z])(images?|tags?|versions?|digests?)($|[^a-z])`)
@@ -108,7 +109,7 @@ func (c chartValues) addFrom(ref valuesReference) error {
 		syntax, value := helm.Typed, text.Value
 		if ref.literal {
 			syntax = helm.Literal
-		} else if len(value) > 1 && strings.Contains(`'"`, value[:1]) && value[0] == value[len(value)-1] {
+		} else if quoted.MatchString(value) {
 			syntax, value = helm.String, value[1:len(value)-1]
 		}
 		c.set(syntax, ref.targetPath, value, text)
