@@ -11,17 +11,25 @@ import (
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 )
 
+// maxPrefetched is how many images may be loading for one more to be prefetched.
+// More fill the requests in flight as it is, and would only be parsed twice.
+const maxPrefetched = 64
+
 // Prefetch starts to confirm, all at once, the parts that the image at ref had in
 // an earlier run, so that an [oci.Load] with the same options finds its answers
 // on their way. That load alone decides what the image is. Call stop after it.
 func (c *Client) Prefetch(ctx context.Context, ref imageref.Ref, opts oci.LoadOptions) (stop func()) {
+	loaded := func() { c.loading.Add(-1) }
+	if c.loading.Add(1) > maxPrefetched {
+		return loaded
+	}
 	if ref.Digest == "" {
 		last, _ := c.cache.Get(seenKey(ref))
 		ref = ref.WithDigest(string(last))
 	}
 	data, cached := c.cache.Blob(ref.Digest)
 	if !cached {
-		return func() {}
+		return loaded
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	p := &prefetcher{repository: c.open(ref, c.user)}
@@ -33,6 +41,7 @@ func (c *Client) Prefetch(ctx context.Context, ref imageref.Ref, opts oci.LoadOp
 	return func() {
 		cancel()
 		p.asking.Wait()
+		loaded()
 	}
 }
 

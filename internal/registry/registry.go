@@ -8,6 +8,7 @@ import (
 	"context"
 	"net/http"
 	"sync"
+	"sync/atomic"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -38,6 +39,8 @@ type Client struct {
 	// content is by host and digest, and present by repository and digest.
 	content memo.Map[string, []byte]
 	present memo.Map[imageref.Ref, []byte]
+	// loading counts the calls of [Client.Prefetch] that have not been stopped.
+	loading atomic.Int64
 }
 
 // identity is one way of asking: as the user, as a stranger or as a writer.
