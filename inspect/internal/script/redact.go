@@ -46,23 +46,27 @@ type redactor struct {
 	roles map[*syntax.Word]role
 	// variables holds those that the code names, with true for those that it runs.
 	variables map[string]bool
-	depth     int
+	// settings says that what stands in a command's place may be the rest of a value.
+	settings bool
+	// depth is how many words of code this code lies within.
+	depth int
 }
 
 // redact returns code that starts the same programs, or "" if it is not valid.
-func redact(code string) string { return redactAt(code, 0) }
+func redact(code string) string { return new(redactor).redact(code) }
 
-func redactAt(code string, depth int) string {
+func (r *redactor) redact(code string) string {
 	const maxDepth = 4
 	file := shell.Parse(code)
-	if file == nil || depth > maxDepth {
+	if file == nil || r.depth > maxDepth {
 		return ""
 	}
-	r := &redactor{roles: map[*syntax.Word]role{}, variables: map[string]bool{}, depth: depth}
+	r.roles, r.variables = map[*syntax.Word]role{}, map[string]bool{}
 	syntax.Walk(file, r.survey)
 	syntax.Walk(file, r.visit)
+	// The printer's shorter forms write some case clauses wrongly.
 	var out strings.Builder
-	if syntax.NewPrinter().Print(&out, file) != nil {
+	if syntax.NewPrinter().Print(&out, file) != nil || out.Len() > 4*MaxSize {
 		return ""
 	}
 	return out.String() + "\n"
@@ -72,7 +76,9 @@ func redactAt(code string, depth int) string {
 func (r *redactor) survey(node syntax.Node) bool {
 	switch n := node.(type) {
 	case *syntax.CallExpr:
-		r.command(n.Args)
+		if !r.settings || (len(n.Args) > 0 && slices.Contains([]string{"[", "test", ".", "source", "set", "unset"}, n.Args[0].Lit())) {
+			r.command(n.Args)
+		}
 	case *syntax.ParamExp:
 		if n.Param != nil && !r.variables[n.Param.Value] {
 			r.variables[n.Param.Value] = false
@@ -229,11 +235,7 @@ func (r *redactor) visit(node syntax.Node) bool {
 			r.give(asName, n.Word)
 		}
 	case *syntax.ArithmExp, *syntax.ArithmCmd, *syntax.LetClause, *syntax.CStyleLoop:
-		for inner := range syntax.Preorder(n) {
-			if word, ok := inner.(*syntax.Word); ok && syntax.ValidName(word.Lit()) && !hasCommand(n) {
-				r.give(asName, word)
-			}
-		}
+		syntax.Walk(n, r.arithmetic)
 	case *syntax.Word:
 		if r.roles[n] == asCode {
 			n.Parts = r.code(n)
@@ -244,13 +246,13 @@ func (r *redactor) visit(node syntax.Node) bool {
 	return true
 }
 
-func hasCommand(node syntax.Node) bool {
-	for inner := range syntax.Preorder(node) {
-		if _, ok := inner.(*syntax.Stmt); ok {
-			return true
-		}
+// arithmetic keeps the names of the variables in an expression.
+func (r *redactor) arithmetic(node syntax.Node) bool {
+	word, ok := node.(*syntax.Word)
+	if ok && syntax.ValidName(word.Lit()) {
+		r.give(asName, word)
 	}
-	return false
+	return !ok
 }
 
 func (r *redactor) assignment(a *syntax.Assign) {
@@ -302,7 +304,7 @@ func (r *redactor) code(word *syntax.Word) []syntax.WordPart {
 		expansions = append(expansions, &syntax.DblQuoted{Parts: inner.Parts})
 		return "${" + shell.UnknownVariable + strconv.Itoa(len(expansions)-1) + "}"
 	})
-	text = strings.TrimSpace(redactAt(text, r.depth+1))
+	text = strings.TrimSpace((&redactor{depth: r.depth + 1}).redact(text))
 	if text == "" {
 		return []syntax.WordPart{&syntax.DblQuoted{Parts: []syntax.WordPart{unknownPart()}}}
 	}

@@ -26,12 +26,19 @@ type Script struct {
 }
 
 // Named reports whether a file is worth reading even without a #! line.
-func Named(name string) bool { return isSourced(name) || isINI(name) }
+func Named(name string) bool { return isLibrary(name) || isSettings(name) || isINI(name) }
 
-func isSourced(name string) bool {
-	return slices.Contains([]string{".sh", ".bash", ".envsh", ".env"}, path.Ext(name)) ||
-		slices.Contains([]string{"env", "envvars", "functions", "init-functions", "activate"}, path.Base(name)) ||
-		path.Dir(name) == "/etc/default"
+// isLibrary reports whether a file is named like shell code that a script sources.
+func isLibrary(name string) bool {
+	return slices.Contains([]string{".sh", ".bash", ".envsh"}, path.Ext(name)) ||
+		slices.Contains([]string{"functions", "init-functions", "activate"}, path.Base(name))
+}
+
+// isSettings reports whether a file is named like a list of variables, which
+// may be for a shell or for another reader.
+func isSettings(name string) bool {
+	return path.Ext(name) == ".env" || path.Dir(name) == "/etc/default" ||
+		slices.Contains([]string{"env", "envvars", "os-release"}, path.Base(name))
 }
 
 func isINI(name string) bool { return path.Ext(name) == ".conf" || path.Ext(name) == ".ini" }
@@ -49,6 +56,8 @@ func Read(name string, text []byte, whole bool) *Script {
 		s.Code = redact(fromExecline(string(text)))
 	case s.Interpreter == nil && isINI(name):
 		s.Supervisord = readSupervisord(string(text))
+	case s.Interpreter == nil && isSettings(name):
+		s.Code = (&redactor{settings: true}).redact(string(text))
 	case s.Interpreter == nil, slices.ContainsFunc(s.Interpreter, cmdline.IsShell):
 		s.Code = redact(string(text))
 	}

@@ -18,11 +18,12 @@ var places = []string{
 	`curl -u me:@@ https://me:@@@host/@@`, `app "db://me:@@@$HOST/a"`, `app "$USER:@@@host"`, `curl -H "Authorization: Bearer @@"`,
 	`[ "$X" = @@ ]`, `[[ $PASSWORD == @@ ]]`, `case $X in @@) ;; esac`, `for x in @@; do :; done`, `sed -i "s/a/@@/" f`, `x=${y/a/@@}`,
 	`CMD="app --key @@"; $CMD`, `cmd=(app @@); "${cmd[@]}"`, `APP_PASSWORD=/@@`, `app --token /@@`, `x=$(( $(app @@) + 1 ))`, `x=$'@@'`,
+	`curl --user=me:@@`, `app --user=@@ --mode=@@`, `LOGIN_USER=me:@@`, `export "X=@@"`, `eval app "@@"`, `wait-for db -- app @@`,
 }
 
 func TestSecretsAreDropped(t *testing.T) {
 	texts := map[string]string{
-		"#!/usr/bin/env -S X=@@ node --key=@@\n": "/a", "#!/command/execlineb -P\nexport X @@\ndefine Y @@\napp @@": "/a", "X=@@\n": "/a/.env",
+		"#!/usr/bin/env -S X=@@ node --key=@@\n": "/a", "#!/command/execlineb -P\nexport X @@\ndefine Y @@\napp @@": "/a", "X=@@\nY=two @@\n@@\n": "/a/.env",
 		"[supervisord]\n[inet_http_server]\npassword=@@\n[program:a]\ncommand=app @@\nenvironment=X=\"@@\",Y=@@": "/a.conf",
 	}
 	for _, place := range places {
@@ -53,6 +54,9 @@ func TestInterpreter(t *testing.T) {
 		if got := fmt.Sprintf("%q", interpreter([]byte(text))); got != want {
 			t.Errorf("%q gives %s, want %s", text, got, want)
 		}
+	}
+	if Read("/a.sh", []byte(strings.Repeat("if a;then\n", 5000)+"a\n"+strings.Repeat("fi\n", 5000)), true) != nil {
+		t.Error("a script was kept that is nested beyond the limit")
 	}
 	if Read("/a", []byte("#!/bin/sh\nexec /app\n"), false).Code != "" {
 		t.Error("a part of a script was taken for the whole")

@@ -15,7 +15,7 @@ var (
 	// harmless matches paths and lists of them, options, small numbers, the
 	// pattern of a file's extension, and up to three other characters that are no letters.
 	harmless  = regexp.MustCompile(`^((:?(\.{0,2}|~)/[\w.+*?@/{},-]*)+:?|-[a-zA-Z]{1,2}\*?|-[fsSLkqnv]+[oO]-?|--[a-z-]*\*?|\d{1,3}|\*?\.[a-z]{1,5}|\W{1,3}|%s(\\n)?)$`)
-	plainName = regexp.MustCompile(`^[\w.+*?@/{},:^$|()\[\]!~-]+$`)
+	plainName = regexp.MustCompile(`^[\w.+*?/{},^$|()\[\]!~-]+$`)
 	// alphanumerics finds what may be a generated token, if it holds a digit.
 	alphanumerics = regexp.MustCompile(`[a-zA-Z0-9]{16,}`)
 	setting       = regexp.MustCompile(`^(--?[a-z][a-z.-]*|[A-Za-z_]\w*)=(.*)$`)
@@ -79,7 +79,8 @@ func (r *redactor) text(text string, as *role) string {
 			continue
 		}
 		if m := setting.FindStringSubmatch(word); m != nil && (*as == asName || r.keeps(m[1], *as)) {
-			out, word, *as = out+m[1]+"=", m[2], r.valueOf(strings.TrimLeft(m[1], "-"))
+			out, word = out+m[1]+"=", m[2]
+			*as = r.valueOf(m[1])
 		}
 		switch {
 		case word == "" || r.keeps(word, *as):
@@ -98,6 +99,10 @@ func (r *redactor) keeps(word string, as role) bool {
 	generated := slices.ContainsFunc(alphanumerics.FindAllString(word, -1), hasDigit) && !strings.Contains(word, "/nix/store/")
 	if as == asSecret || generated || strings.Contains(word, "://") {
 		return false
+	}
+	// USER:GROUP looks like USER:PASSWORD, unless the two are the same.
+	if user, group, _ := strings.Cut(word, ":"); user == group && user != "" {
+		word = user
 	}
 	_, isVariable := r.variables[word]
 	return isVariable || harmless.MatchString(word) || slices.Contains(commonWords, strings.Trim(word, "*")) ||

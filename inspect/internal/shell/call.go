@@ -243,6 +243,9 @@ func (r *runner) source(s *state, args []string) paths {
 	o := r.system.Source(r.commandOf(s, args))
 	if o.Status != Success {
 		s.open, s.extended = true, true
+		if o.Status == Unsure && o.Stdout == cmdline.Unknown {
+			s.put("PATH", scalar(s.get("PATH").text+":"+cmdline.Unknown))
+		}
 		// bash goes on without the file, and other shells do not.
 		o.Utility = r.bash
 		r.finish(s, o)

@@ -92,7 +92,8 @@ type System interface {
 	Run(Command) Outcome
 	// Find looks for the program Argv[0], and gives its path as Stdout.
 	Find(Command) Outcome
-	// Source gives the code of the file Argv[0] as Stdout.
+	// Source gives the code of the file Argv[0] as Stdout. If that is unsure,
+	// Stdout is unknown for a file that may name others that are not in view.
 	Source(Command) Outcome
 	// Test answers a test of a file, such as -f.
 	Test(operator, path string) Outcome
@@ -160,11 +161,27 @@ func Parse(code string) *syntax.File {
 		return nil
 	}
 	for _, variant := range []syntax.LangVariant{syntax.LangBash, syntax.LangPOSIX} {
-		if file, err := syntax.NewParser(syntax.Variant(variant)).Parse(strings.NewReader(code), ""); err == nil {
+		file, err := syntax.NewParser(syntax.Variant(variant)).Parse(strings.NewReader(code), "")
+		if err == nil && height(file) <= maxDepth {
 			return file
 		}
 	}
 	return nil
+}
+
+// height returns how deep a syntax tree is.
+func height(file *syntax.File) (deepest int) {
+	depth := 0
+	syntax.Walk(file, func(node syntax.Node) bool {
+		if node == nil {
+			depth--
+		} else {
+			depth++
+		}
+		deepest = max(deepest, depth)
+		return true
+	})
+	return deepest
 }
 
 // nesting returns the most brackets that are open at once.

@@ -128,7 +128,7 @@ type state struct {
 
 // shellVariables are set by the shell or the runtime, to values that are not known.
 var shellVariables = strings.Fields(`$ ! - _ RANDOM SRANDOM SECONDS LINENO PPID BASHPID HOME HOSTNAME OLDPWD OPTARG OPTIND SHLVL SHELL
-	TERM PIPESTATUS BASH_REMATCH BASH_LINENO BASH_VERSINFO SHELLOPTS BASHOPTS EPOCHSECONDS EPOCHREALTIME GROUPS MACHTYPE REPLY`)
+	TERM PIPESTATUS BASH_REMATCH BASH_LINENO BASH_VERSINFO SHELLOPTS BASHOPTS EPOCHSECONDS EPOCHREALTIME GROUPS UID EUID HOSTTYPE MACHTYPE REPLY`)
 
 func newState(script Script) *state {
 	s := &state{vars: map[string]variable{}, settings: settings{stdin: script.Stdin, errExit: script.ErrExit, open: script.OpenEnv}}
@@ -153,8 +153,9 @@ func (s *state) clone() *state {
 
 func (s *state) get(name string) variable {
 	v, ok := s.vars[name]
-	// Kubernetes adds variables for its own services.
-	if !ok && (s.open || name == UnknownVariable || !cmdline.Known(name) || strings.HasPrefix(name, "KUBERNETES_")) {
+	// Kubernetes adds variables for each service.
+	ofService := strings.HasPrefix(name, "KUBERNETES_") || strings.Contains(name, "_SERVICE_")
+	if !ok && (s.open || ofService || name == UnknownVariable || !cmdline.Known(name)) {
 		return scalar(cmdline.Unknown)
 	}
 	return v

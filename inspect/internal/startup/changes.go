@@ -7,6 +7,7 @@ import (
 
 	"github.com/archcheck/archcheck/inspect/internal/cmdline"
 	"github.com/archcheck/archcheck/inspect/internal/layer"
+	"github.com/archcheck/archcheck/inspect/internal/shell"
 )
 
 // changes are what the processes of a container may have done to its files, on
@@ -59,14 +60,14 @@ func (t *tracer) resolved(name string) string {
 	if !cmdline.Known(name) {
 		return path.Clean(name)
 	}
-	return t.fs.Lookup(name).Path
+	return t.inImage(name).Path
 }
 
 // afterChanges looks up an absolute name in the files as they may be by now.
 func (t *tracer) afterChanges(name string) layer.Node {
-	file := t.fs.Lookup(name)
+	file := t.inImage(name)
 	if source := t.sources[file.Path]; source != "" {
-		return t.fs.Lookup(source)
+		return t.inImage(source)
 	}
 	if t.written.covers(file.Path) {
 		return layer.Node{Outcome: layer.Hidden, Path: file.Path}
@@ -107,6 +108,10 @@ func (t *tracer) copy(source, target string) {
 // opaque takes note of a program that is not known. It may make any path that
 // it is given.
 func (t *tracer) opaque(argv []string) {
+	if text := t.prints(path.Base(argv[0]), argv[1:], nil); text != "" {
+		t.outcome = shell.Outcome{Stdout: text + "\n", Utility: true}
+		return
+	}
 	t.busy = true
 	name := path.Base(argv[0])
 	has := func(words ...string) bool {

@@ -17,7 +17,7 @@ func withTools(more ...file) files {
 	base := append(files{
 		text("etc/passwd", "root:x:0:0::/:/bin/sh\nshop:x:1000:1000::/:/bin/sh\n"), text("etc/group", "root:x:0:\nshop:x:1000:\n"),
 	}, debian...)
-	for name := range strings.FieldsSeq(`bash uname id cp ln chmod curl tar find sort cat sleep mkdir dirname readlink gosu su migrate apk
+	for name := range strings.FieldsSeq(`bash uname id cp ln chmod curl tar find sort cat sleep mkdir dirname readlink gosu su migrate apk grep dpkg
 		execlineb s6-setuidgid s6-svscan s6-overlay-suexec python3`) {
 		base = append(base, arm64("usr/bin/"+name))
 	}
@@ -51,6 +51,8 @@ func TestScriptsLeadToTheProgram(t *testing.T) {
 		`case $(uname -m) in x86_64) exec /x64/other ;; aarch64|arm64) exec shop ;; *) exit 1 ;; esac`,
 		`cp /etc/shop.ini /usr/local/bin/; echo a > /usr/local/bin/shop.ini; exec shop`,
 		`migrate; exec shop`,
+		`if uname -m | grep -q x86_64; then exec /x64/other; fi; exec shop`,
+		`[ "$(dpkg --print-architecture)" = arm64 ] && exec shop; exec /x64/other`,
 		`: "${PASSWORD:?}"; exec "$@"`,
 		`cmd=(shop --port 80); cmd+=(-v); exec "${cmd[@]}"`,
 		`CMD="shop --port 80"; exec $CMD`,
@@ -108,6 +110,7 @@ func TestScriptsThatMayBeSound(t *testing.T) {
 		`cp -r /plugins /data/`:                                             "?binary-mismatch: the container copies /plugins/cni",
 		`cp -r /set /data/`:                                                 "starts",
 		`exec gosu nobody /arm/shop`:                                        "cannot-start: /usr/bin/gosu changes to nobody, which is not in the image's /etc/passwd",
+		`. /data/env.sh; exec made-there`:                                   "unknown",
 		`exit 1`:                                                            "unknown: /app ends in an error",
 		`f() { f; f; }; f; exec /x64/shop`:                                  "binary-mismatch",
 		`. /data/env.sh; setup; exec /arm/shop`:                             "starts",

@@ -76,6 +76,17 @@ type container struct {
 	fs       *layer.FS
 	platform report.Platform
 	changes
+	// seen has the answers of fs, since scripts ask for the same tools over and over.
+	seen map[string]layer.Node
+}
+
+func (c *container) inImage(name string) layer.Node {
+	file, ok := c.seen[name]
+	if !ok {
+		file = c.fs.Lookup(name)
+		c.seen[name] = file
+	}
+	return file
 }
 
 // trace is what all the processes of one start share.
@@ -111,7 +122,7 @@ type tracer struct {
 
 // Trace follows a process, and then its probes, on a node of platform p.
 func Trace(fs *layer.FS, p report.Platform, process Process) Result {
-	c := &container{fs: fs, platform: p}
+	c := &container{fs: fs, platform: p, seen: map[string]layer.Node{}}
 	t := c.newTracer(process)
 	switch {
 	case len(process.Argv) == 0:
@@ -292,7 +303,10 @@ func (t *tracer) handOver(s *start, name string, file layer.Node) *start {
 		return nil
 	case !cmdline.IsWrapper(argv[0]) && cmdline.IsWrapper(file.Path):
 		argv = slices.Concat([]string{file.Path}, argv[1:]) // such as /sbin/init, linked to tini
-	case isUtility(argv[0]):
+	case slices.Contains([]string{"zsh", "ksh", "mksh", "fish", "csh", "tcsh"}, path.Base(argv[0])) && len(argv) > 1:
+		t.opaque(argv)
+		return t.giveUp("the scripts of %s are not read", quote(name))
+	case isUtility(argv[0]), len(argv) == 1 && path.Base(argv[0]) == "env":
 		t.utility(argv)
 		return nil
 	case !cmdline.IsWrapper(argv[0]):

@@ -31,6 +31,9 @@ func (s *system) Find(command shell.Command) shell.Outcome {
 func (s *system) Source(command shell.Command) shell.Outcome {
 	c := s.child(command)
 	c.outcome.Status, c.program = shell.Unsure, command.Argv[0]
+	if c.lookup(c.program).Outcome == layer.Hidden {
+		c.outcome.Stdout = cmdline.Unknown
+	}
 	if !cmdline.Known(c.program) {
 		c.giveUp("%s sources a file that is settled at run time", quote(s.script))
 	} else if code, ok := c.readScript(c.program, s.script); ok {

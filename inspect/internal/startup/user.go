@@ -214,7 +214,7 @@ func (t *tracer) closed(subject, name string, file layer.Node, bits uint16) *Fau
 		}
 	}
 	for dir := path.Dir(file.Path); dir != "/"; dir = path.Dir(dir) {
-		if access := t.denies(t.fs.Lookup(dir), mayExecute); access != nil {
+		if access := t.denies(t.inImage(dir), mayExecute); access != nil {
 			return fault("is in "+quote(dir)+", which is", access)
 		}
 		if dir == t.Dir && !path.IsAbs(name) { // the runtime has entered it already

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -71,6 +72,11 @@ func (t *tracer) utility(argv []string) {
 		t.write("/etc/group")
 	case "sort":
 		t.outcome.Stdout = t.stdin
+	case "grep":
+		// Scripts test what uname prints so.
+		if len(args) == 2 && args[0] == "-q" && args[1] == regexp.QuoteMeta(args[1]) && t.stdin != "" && cmdline.Known(t.stdin+args[1]) {
+			t.outcome.Status = shell.StatusOf(strings.Contains(t.stdin, args[1]))
+		}
 	case "true", "false":
 		t.outcome.Status = shell.StatusOf(name == "true")
 	case "which":
@@ -88,8 +94,10 @@ func (t *tracer) utility(argv []string) {
 func (t *tracer) prints(name string, args, operands []string) string {
 	arch := platform.Arch(t.platform)
 	switch strings.Join(append([]string{name}, args...), " ") {
-	case "uname -m", "uname --machine", "arch":
+	case "uname -m", "uname --machine", "arch", "apk --print-arch":
 		return cmp.Or(machines[arch], arch)
+	case "dpkg --print-architecture":
+		return cmp.Or(map[string]string{"386": "i386", "ppc64le": "ppc64el", "mips64le": "mips64el", "arm": "arm" + cmdline.Unknown}[arch], arch)
 	case "uname", "uname -s":
 		return "Linux"
 	case "id -u":

@@ -21,7 +21,7 @@ var binaryMismatchCheck = definition{
 		Cause: "With `--deep`: the index and the config name the right platform, but a program inside is built for " +
 			"another CPU, or for a higher variant of it. The container dies with `exec format error` or `illegal " +
 			"instruction`. It is an error for a program that the container starts, and a warning for others on " +
-			"its PATH.",
+			"its PATH, in an image volume, or that the start copies.",
 		Example: `
 ARG TARGETARCH=amd64    # the default hides the builder's value
 RUN GOARCH=$TARGETARCH go build -o /manager .`,

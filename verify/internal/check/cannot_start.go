@@ -15,7 +15,8 @@ var cannotStartCheck = definition{
 	Explanation: report.Explanation{
 		Cause: "With `--deep`: the container's command is absent or not executable, or something that it needs is " +
 			"absent: a script's interpreter, the dynamic loader, a shared library or a version of libc. Runtimes " +
-			"report most of these as `no such file or directory`.",
+			"report most of these as `no such file or directory`. Or its user is not in the image, may not open the " +
+			"program, or lacks a capability that the file demands. Exec probes, hooks and healthchecks count too.",
 		Example: `
 FROM alpine:3.21          # has musl
 COPY --from=build /app /  # linked against glibc`,
