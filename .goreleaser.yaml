@@ -1,10 +1,6 @@
 version: 2
 project_name: archcheck
 
-env:
-  # The release workflow sets IMAGE to the repository's own package.
-  - IMAGE={{ envOrDefault "IMAGE" "localhost/archcheck" }}
-
 before:
   hooks:
     - sh packaging/completions.sh build/completions
@@ -62,35 +58,7 @@ nfpms:
 checksum:
   name_template: checksums.txt
 
-dockers:
-  - goarch: amd64
-    use: buildx
-    image_templates: ["{{ .Env.IMAGE }}:{{ .Version }}-amd64"]
-    build_flag_templates:
-      - --platform=linux/amd64
-      # With provenance each image would be an index, which docker manifest refuses.
-      - &plain --provenance=false
-      - &version --label=org.opencontainers.image.version={{ .Version }}
-      - &revision --label=org.opencontainers.image.revision={{ .FullCommit }}
-  - goarch: arm64
-    use: buildx
-    image_templates: ["{{ .Env.IMAGE }}:{{ .Version }}-arm64"]
-    build_flag_templates: [--platform=linux/arm64, *plain, *version, *revision]
-  - goarch: arm
-    goarm: "7"
-    use: buildx
-    image_templates: ["{{ .Env.IMAGE }}:{{ .Version }}-armv7"]
-    build_flag_templates: [--platform=linux/arm/v7, *plain, *version, *revision]
-
-# The release workflow gives this index its real tag, and publishes the draft,
-# only once archcheck has passed it.
-docker_manifests:
-  - name_template: "{{ .Env.IMAGE }}:{{ .Version }}-candidate"
-    image_templates:
-      - "{{ .Env.IMAGE }}:{{ .Version }}-amd64"
-      - "{{ .Env.IMAGE }}:{{ .Version }}-arm64"
-      - "{{ .Env.IMAGE }}:{{ .Version }}-armv7"
-
+# The release workflow builds the image, and publishes the draft once that has passed.
 release:
   # Stated, so that a checkout without a remote can be checked and built too.
   github:

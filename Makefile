@@ -9,7 +9,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 # findings in the other's files, without their nolint comments.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 
-.PHONY: build test race bench bench-deep e2e lint demo clean
+.PHONY: build test race bench bench-deep bench-archive e2e lint demo clean
 
 build:
 	go build -o bin/archcheck ./cmd/archcheck
@@ -30,6 +30,10 @@ e2e:
 # Peak memory and throughput of --deep on 2 GB images, beside crane export.
 bench-deep:
 	go test -tags e2e -run '^$$' -bench '^BenchmarkDeep$$' -benchtime 1x -timeout 30m ./e2e
+
+# Peak memory and throughput of verify on 2 GB archives.
+bench-archive:
+	go test -tags e2e -run '^$$' -bench '^BenchmarkArchive$$' -benchtime 1x -timeout 30m ./e2e
 
 lint:
 	golangci-lint run ./...

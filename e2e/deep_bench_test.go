@@ -59,9 +59,10 @@ func BenchmarkDeep(b *testing.B) {
 	}
 }
 
-func measure(b *testing.B, s *sandbox, command []string) {
+// measure reports what a command takes, and returns its peak memory in MB.
+func measure(b *testing.B, s *sandbox, command []string) (peak float64) {
 	b.Helper()
-	var cpu, peak float64
+	var cpu float64
 	for b.Loop() {
 		cmd := s.command(command[0], command[1:]...)
 		if err := cmd.Run(); err != nil {
@@ -73,21 +74,25 @@ func measure(b *testing.B, s *sandbox, command []string) {
 	}
 	b.ReportMetric(cpu/float64(b.N), "cpu-s/op")
 	b.ReportMetric(peak, "peak-MB")
+	return peak
 }
 
 // writeLayer fills the files with archcheck's own binary, over and over, so
 // that they compress as real ones do.
-func (shape imageShape) writeLayer(w io.Writer, index int) error {
+func (shape imageShape) writeLayer(w io.WriteCloser, index int) error {
 	filler, err := os.Open(binary)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = filler.Close() }()
 	var packed io.WriteCloser
-	if shape.compression == "zstd" {
+	switch shape.compression {
+	case "zstd":
 		packed, err = zstd.NewWriter(w, zstd.WithEncoderConcurrency(1))
-	} else {
+	case "gzip":
 		packed, err = gzip.NewWriterLevel(w, gzip.BestSpeed)
+	default:
+		packed = w
 	}
 	if err != nil {
 		return err

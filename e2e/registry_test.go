@@ -3,8 +3,6 @@
 package e2e
 
 import (
-	"slices"
-	"strings"
 	"testing"
 
 	"github.com/archcheck/archcheck/report"
@@ -17,15 +15,14 @@ func TestImagesPushedByOtherTools(t *testing.T) {
 	source := reg.Repo("ci/app").Release("1.0")
 	whole, docker, partial := reg.Repo("acme/app").Ref("whole"), reg.Repo("acme/app").Ref("docker"), reg.Repo("acme/app").Ref("partial")
 	skopeo := func(dest string, flags ...string) {
-		s.run("skopeo", slices.Concat([]string{"copy", "--insecure-policy", "--src-tls-verify=false", "--dest-tls-verify=false"},
-			flags, []string{"docker://" + source, "docker://" + dest})...)
+		s.skopeoCopy(append(flags, "docker://"+source, "docker://"+dest)...)
 	}
 	s.run("crane", "copy", source, whole)
 	skopeo(docker, "--all", "--format=v2s2")
 	skopeo(partial, "--override-os=linux", "--override-arch=arm64")
 
 	for _, image := range s.report(0, "verify", whole, docker).Images {
-		if want := strings.TrimSpace(s.run("crane", "digest", image.Image)); image.Digest != want {
+		if want := s.digest(image.Image); image.Digest != want {
 			t.Errorf("%s has the digest %s, and for crane %s", image.Image, image.Digest, want)
 		}
 	}
