@@ -86,6 +86,7 @@ func follow(leader *repair) recipe {
 			return draft{}, refusal.New("%s is no longer on the digest that %s had, so it is left alone", dest, name)
 		}
 		d := plan
+		d.follows = true
 		d.notes = []string{fmt.Sprintf("it is on the same digest as %s, and takes the same repair", name)}
 		d.image = &oci.Image{Root: plan.image.Root, Entries: slices.Clone(plan.image.Entries)}
 		for i, e := range d.image.Entries {
@@ -156,7 +157,8 @@ func (p *Publisher) aliasesOf(ctx context.Context, c *Change, finder *builds.Fin
 	}
 	if !move {
 		if len(tags) > 0 {
-			c.Notes = append(c.Notes, fmt.Sprintf("other tags stay on the broken digest: %s. Pass --aliases to move them too", phrase.Some(tags, 10)))
+			later := p.command("retag", "--force", c.Tag, "--tag", leader.ref.WithTag(tags[0]).String())
+			c.Notes = append(c.Notes, fmt.Sprintf("other tags stay on the broken digest: %s. Pass --aliases to move them with it, or move each afterwards, as in: %s", phrase.Some(tags, 10), later))
 		}
 		return part
 	}

@@ -42,7 +42,9 @@ func (p *Publisher) Apply(ctx context.Context, plan *Plan) error {
 	}
 	err := plan.Err()
 	if plan.separate {
-		for _, c := range pending {
+		// Only while the tag that they follow is broken can another run find its aliases.
+		following := slices.DeleteFunc(slices.Clone(pending), func(c *Change) bool { return !c.work.follows })
+		for _, c := range append(following, slices.DeleteFunc(pending, func(c *Change) bool { return c.work.follows })...) {
 			err = errors.Join(err, c.record(p.commit(ctx, c)))
 			if ctx.Err() != nil {
 				break

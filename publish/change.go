@@ -33,6 +33,8 @@ type draft struct {
 	// forced gives the reasons why the change needs Force.
 	forced []string
 	notes  []string
+	// follows says that it is the repair of another tag on the same digest.
+	follows bool
 }
 
 // work is what Apply needs to carry a change out.

@@ -26,8 +26,10 @@ type history struct {
 	kept    []string
 	// replaced lists the digests that were written over, with "" for an absent tag.
 	replaced []digest.Digest
-	// settling is how long a rival's write can take to show.
-	settling time.Duration
+	// writtenAt is when the first write ended, and window is how long a rival may
+	// take from its read to its write.
+	writtenAt time.Time
+	window    time.Duration
 }
 
 // move backs the tag up and writes it. Registries have no compare-and-swap, so
@@ -44,29 +46,28 @@ func (p *Publisher) move(ctx context.Context, c *Change) error {
 		return w.settle(ctx, repo, w.was())
 	case slices.Contains(w.replaced, w.was()):
 		// The plan rests on a read that lags behind an earlier write.
-		_, err := w.outwaitLag(ctx, repo)
-		return cmp.Or(err, errMoved)
+		return cmp.Or(w.outwaitLag(ctx, repo), errMoved)
 	}
 	if err := p.prepare(ctx, c, repo); err != nil {
 		return err
 	}
 	start := time.Now()
-	if err := w.expect(ctx, repo, w.was()); err != nil {
+	if err := w.expectUnmoved(ctx, repo); err != nil {
 		return err
 	}
 	err := refusal.Write(w.dest, repo.PutManifest(ctx, w.dest.Tag, w.image.Root))
 	if errors.Is(err, ErrRefused) {
 		return err
 	}
-	// A rival that read the tag just before this write is about to overwrite it.
-	w.written, w.settling = true, min(50*time.Millisecond+2*time.Since(start), 2*time.Second)
+	if !w.written {
+		w.written, w.writtenAt = true, time.Now()
+	}
+	w.window = min(50*time.Millisecond+2*time.Since(start), 2*time.Second)
 	if err != nil {
 		return err
 	}
 	w.replaced = append(w.replaced, w.was())
-	lag, err := w.outwaitLag(ctx, repo)
-	if err == nil {
-		w.settling += lag
+	if err = w.outwaitLag(ctx, repo); err == nil {
 		err = w.settle(ctx, repo, w.image.Root.Digest)
 	}
 	if err != nil && !errors.Is(err, errMoved) {
@@ -98,31 +99,54 @@ func (w *work) expect(ctx context.Context, repo oci.Repository, want digest.Dige
 	return refusal.Destination(w.dest, err)
 }
 
-// settle outwaits the rivals that read the tag before it had the digest want.
+// expectUnmoved is the last read before a write. A passing 404 would hide a tag
+// that someone has just created, so an absent one is read several times at once.
+func (w *work) expectUnmoved(ctx context.Context, repo oci.Repository) error {
+	if w.old != nil {
+		return w.expect(ctx, repo, w.was())
+	}
+	const reads, rounds, together = 3, 4, 50 * time.Millisecond
+	for range rounds {
+		ends, err := each(ctx, make([]struct{}, reads), func(ctx context.Context, _ struct{}) (time.Time, error) {
+			_, _, err := repo.Manifest(ctx, w.dest.Tag)
+			return time.Now(), stillAbsent(w.dest, err)
+		})
+		// If one was retried after a wait, the others are stale.
+		if err != nil || slices.MaxFunc(ends, time.Time.Compare).Sub(slices.MinFunc(ends, time.Time.Compare)) < together {
+			return err
+		}
+	}
+	return nil
+}
+
+// settle outwaits the rivals that read the tag before it showed the digest want, and
+// are about to overwrite it. Their writes may take as long to show as ours did.
 func (w *work) settle(ctx context.Context, repo oci.Repository, want digest.Digest) error {
-	if err := oci.Sleep(ctx, w.settling); err != nil {
-		return err
+	if w.written {
+		if err := oci.Sleep(ctx, w.window+min(time.Since(w.writtenAt), maxLag)); err != nil {
+			return err
+		}
 	}
 	return w.expect(ctx, repo, want)
 }
 
 // outwaitLag reads the tag for as long as it shows what was written over, which
-// is no rival's doing, and returns how long that was.
-func (w *work) outwaitLag(ctx context.Context, repo oci.Repository) (lag time.Duration, err error) {
+// is no rival's doing. It fails with errMoved if what then shows is not the plan's.
+func (w *work) outwaitLag(ctx context.Context, repo oci.Repository) error {
 	start := time.Now()
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, time.Second) {
 		now, err := oci.Lookup(ctx, repo, w.dest.Tag)
-		stale := now == "" || slices.Contains(w.replaced, now)
-		if err != nil || !stale || now == w.image.Root.Digest {
-			return lag, refusal.Destination(w.dest, err)
-		}
-		if lag > maxLag {
-			return lag, fmt.Errorf("after %s the registry still shows it as it was", maxLag)
+		switch {
+		case err != nil || now == w.image.Root.Digest:
+			return refusal.Destination(w.dest, err)
+		case now != "" && !slices.Contains(w.replaced, now):
+			return errMoved
+		case time.Since(start) > maxLag:
+			return fmt.Errorf("after %s the registry still shows %s as it was", maxLag, w.dest)
 		}
 		if err := oci.Sleep(ctx, pause); err != nil {
-			return lag, err
+			return err
 		}
-		lag = time.Since(start)
 	}
 }
 

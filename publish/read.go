@@ -149,6 +149,11 @@ func (p *Publisher) confirmAbsent(ctx context.Context, dest imageref.Ref) error 
 		pauses = lostPauses
 	}
 	_, err := confirm(ctx, repo, pauses, func(repo oci.Repository) (*oci.Manifest, error) { return oci.ReadManifest(ctx, repo, dest.Tag) })
+	return stillAbsent(dest, err)
+}
+
+// stillAbsent returns nil if err, the outcome of a read of dest, says that it is absent.
+func stillAbsent(dest imageref.Ref, err error) error {
 	switch {
 	case err == nil:
 		return errMoved

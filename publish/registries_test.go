@@ -1,6 +1,7 @@
 package publish_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -105,5 +106,36 @@ func TestFixJoinsNoBuildsThatAreFarApart(t *testing.T) {
 		if plan, err := publisher.Fix(t.Context(), r, publish.FixOptions{From: test.from}); err != nil || len(plan.Changes) != test.changes {
 			t.Errorf("%s: got %+v and %v, want %d changes", name, plan, err, test.changes)
 		}
+	}
+}
+
+func TestPassing404LeavesNoAttachmentBehind(t *testing.T) {
+	for _, request := range []string{"/referrers/", `\.sig `} {
+		far, dest := open(t, true), open(t, true).Repo("acme/app")
+		source := far.Repo("ci/app")
+		image := source.Image(testregistry.Image{Tag: "rc", Platform: arm64})
+		source.Referrer(image, "application/spdx+json", []byte("{}"))
+		signTag(source, image, "a")
+		far.SetFault(testregistry.Fail(request, 1, testregistry.Status(http.StatusNotFound)))
+		if c := retag(source.Ref("rc"), dest.Ref("1.0")).must(t).Changes[0]; c.Copy.Attached != 2 {
+			t.Errorf("after a 404 for %s, %d attachments were copied, want 2", request, c.Copy.Attached)
+		}
+	}
+}
+
+func TestPromoteUploadsASharedLayerOnce(t *testing.T) {
+	stage, reg := open(t, false), open(t, false)
+	var images []publish.Promotion
+	var layer testregistry.Descriptor
+	for _, name := range []string{"app", "job", "hook"} {
+		repo := stage.Repo("ci/" + name)
+		layer = repo.Blob("application/vnd.oci.image.layer.v1.tar", []byte("base"))
+		repo.Image(testregistry.Image{Tag: "rc", Platform: arm64, Build: name, Layers: []testregistry.Layer{{Blob: &layer}}})
+		images = append(images, publish.Promotion{Source: repo.Ref("rc"), Dest: reg.Repo("acme/" + name).Ref("1.0")})
+	}
+	planner(func(ctx context.Context, p *publish.Publisher) (*publish.Plan, error) { return p.Promote(ctx, images) }).must(t)
+	holds(t, reg.Repo("acme/job"), arm64)
+	if n := reg.Count("^PUT .*digest=" + layer.Digest.String()); n != 1 {
+		t.Errorf("the layer was uploaded %d times", n)
 	}
 }

@@ -19,6 +19,12 @@ const maxReferrersPage = 4 << 20
 func ForOras(base http.RoundTripper) http.RoundTripper {
 	return roundTripper(func(req *http.Request) (*http.Response, error) {
 		resp, err := base.RoundTrip(unwrapLocation(req))
+		r, _ := parseRoute(req.URL)
+		// After one 404, oras never asks for a repository's referrers again.
+		if err == nil && r.kind == "referrers" && resp.StatusCode == http.StatusNotFound {
+			discard(resp)
+			resp, err = base.RoundTrip(req)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -26,7 +32,7 @@ func ForOras(base http.RoundTripper) http.RoundTripper {
 		if link := resp.Header.Get("Link"); link != "" {
 			resp.Header.Set("Link", strings.Replace(link, "http://"+req.URL.Host+"/", "https://"+req.URL.Host+"/", 1))
 		}
-		switch r, _ := parseRoute(req.URL); {
+		switch {
 		case req.Method == http.MethodPost && resp.StatusCode == http.StatusAccepted:
 			wrapLocation(req.URL, resp.Header)
 		case req.Method == http.MethodHead && r.kind == "blobs":
