@@ -13,6 +13,7 @@ import (
 
 	"github.com/archcheck/archcheck/internal/oci"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/registry"
 	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/publish/internal/copy"
 	"github.com/archcheck/archcheck/report"
@@ -124,7 +125,10 @@ func (p *Publisher) change(ctx context.Context, dest imageref.Ref, r recipe, as 
 // mayBeHidden reports whether err may only mean that the repository of dest is yet
 // to be made. Some registries tell that only to those who ask to push.
 func (p *Publisher) mayBeHidden(ctx context.Context, dest imageref.Ref, err error) bool {
-	return errors.Is(err, fs.ErrPermission) && p.client.Image(ctx, dest.String(), func(report.Platform) bool { return false }).Credentials != ""
+	if !errors.Is(err, fs.ErrPermission) || registry.LoginRefused(err) {
+		return false
+	}
+	return p.client.Image(ctx, dest.String(), func(report.Platform) bool { return false }).Credentials != ""
 }
 
 // parts returns the manifests that the destination must hold for the image.

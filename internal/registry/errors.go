@@ -11,6 +11,8 @@ import (
 	ggcr "github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"oras.land/oras-go/v2/errdef"
 	"oras.land/oras-go/v2/registry/remote/errcode"
+
+	"github.com/archcheck/archcheck/internal/registry/transport"
 )
 
 // Error is a server's unwelcome answer. It matches [io/fs.ErrNotExist] or
@@ -62,6 +64,12 @@ func Refusal(err error) *Error {
 		return nil
 	}
 	return answer
+}
+
+// LoginRefused reports whether a token service turned the credentials themselves down.
+func LoginRefused(err error) bool {
+	answer := Refusal(err)
+	return answer != nil && answer.Status == http.StatusUnauthorized && answer.Message == transport.TokenRefused
 }
 
 // Settled reports whether err is the registry's word on the content.

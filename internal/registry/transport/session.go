@@ -45,13 +45,16 @@ func (t *Transport) session(h *host, cred credential, c *challenge) *session {
 	return s.(*session)
 }
 
+// TokenRefused is the message of the answer that stands for a token service's refusal.
+const TokenRefused = "the token service refused access"
+
 // do sends req with whatever authorization the registry asks for.
 func (s *session) do(req *http.Request, r route) (*http.Response, error) {
 	known := s.host.challenge.Load()
 	if known != nil && known.scheme == "bearer" && s.credential.registryToken == "" {
 		resp, err := s.withToken(req, r, *known)
 		if status, ok := errors.AsType[tokenRefusal](err); ok {
-			return answer(int(status), `{"errors":[{"code":"DENIED","message":"the token service refused access"}]}`), nil
+			return answer(int(status), `{"errors":[{"code":"DENIED","message":"`+TokenRefused+`"}]}`), nil
 		}
 		return resp, err
 	}
