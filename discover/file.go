@@ -38,6 +38,9 @@ func (f *finder) disk() document.Overlay { return f.opts.Overlay }
 
 // text reads a target by its content, whatever its name.
 func (f *finder) text(name string, text []byte) error {
+	if f.dump(name, text) {
+		return nil
+	}
 	s, err := classify(name, text, named)
 	if err != nil {
 		return err

@@ -182,7 +182,7 @@ func references(mentions []imagescan.Mention, known imagescan.Known, owner repor
 				at.Line, at.Via = m.PodLine, origin.Via
 				pods[m.Pod] = readPod(m.Pod, at, !known.Pods[m.Pod])
 			}
-			ref.Workload = &pods[m.Pod].workload
+			ref.Workload = pods[m.Pod].workload
 			if m.Runs {
 				ref.Container = pods[m.Pod].containers[m.Container]
 			}

@@ -13,12 +13,13 @@ import (
 
 // pod is a decoded pod spec, and its containers by the nodes they came from.
 type pod struct {
-	workload   Workload
+	// workload is apart, since references keep it, and must not keep those nodes.
+	workload   *Workload
 	containers map[*yaml.Node]*corev1.Container
 }
 
 func readPod(node *yaml.Node, origin report.Origin, partial bool) *pod {
-	p := &pod{workload: Workload{Origin: origin, Partial: partial}, containers: map[*yaml.Node]*corev1.Container{}}
+	p := &pod{workload: &Workload{Origin: origin, Partial: partial}, containers: map[*yaml.Node]*corev1.Container{}}
 	spec := &p.workload.Pod
 	fields := fieldsOf(node)
 	for _, key := range []string{"containers", "initContainers", "ephemeralContainers"} {

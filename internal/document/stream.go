@@ -9,21 +9,15 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// EachObjectIn is [Parse] and then [EachObject] on every document, for a text too
-// large for that: a tree takes about 15 times the memory of its text. It parses the
-// items of a list, and the documents of a stream, one at a time.
+// EachObjectApart is [Parse] and then [EachObject] on every document, for a text too
+// large for that: a tree takes many times the memory of its text. It parses the items
+// of a list, and the documents of a stream, one at a time.
 //
-// If those cannot be parsed apart, as when they share an anchor, it starts again with
-// the whole. So visit must not mind being given an object twice.
-func EachObjectIn(name string, text []byte, visit func(object *yaml.Node, kind string)) error {
-	if outlines, ok := split(text); ok && visitOutlines(outlines, visit) {
-		return nil
-	}
-	docs, err := Parse(name, text)
-	for _, doc := range docs {
-		EachObject(doc, visit)
-	}
-	return err
+// It reports whether those could all be parsed apart, which they cannot if they are
+// malformed or share an anchor. If not, what it has visited may not be whole.
+func EachObjectApart(text []byte, visit func(object *yaml.Node, kind string)) bool {
+	outlines, ok := split(text)
+	return ok && visitOutlines(outlines, visit)
 }
 
 // piece is a part of a text that can be parsed alone.
@@ -67,17 +61,20 @@ var newline = []byte("\n")
 func visitOutlines(outlines []*outline, visit func(object *yaml.Node, kind string)) bool {
 	for _, o := range outlines {
 		docs, ok := o.parse()
+		visited := 0
 		for _, doc := range docs {
 			EachObject(doc, func(object *yaml.Node, kind string) {
 				i, err := strconv.Atoi(String(object, standIn))
 				if err != nil || i < 0 || i >= len(o.lists) {
 					visit(object, kind)
 				} else if ok {
+					visited++
 					ok = o.visitList(o.lists[i], kind, visit)
 				}
 			})
 		}
-		if !ok {
+		// An object that is no list may have a field named items too.
+		if !ok || visited != len(o.lists) {
 			return false
 		}
 	}

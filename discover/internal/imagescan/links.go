@@ -8,6 +8,8 @@ import (
 
 // Links tie containers to the ConfigMaps that their variables come from. The zero value has none.
 type Links struct {
+	// data is that of each ConfigMap, by namespace and name.
+	data map[[2]string]*yaml.Node
 	// vars are the variables that each container takes from ConfigMaps.
 	vars map[*yaml.Node]map[string]string
 	// names gives a ConfigMap's value the variable that says most firmly that it is an image.
@@ -16,21 +18,30 @@ type Links struct {
 
 // Link follows valueFrom and envFrom among objects that are applied together.
 func Link(objects []*yaml.Node) Links {
-	data := map[[2]string]*yaml.Node{}
+	l := Links{data: map[[2]string]*yaml.Node{}, vars: map[*yaml.Node]map[string]string{}, names: map[*yaml.Node]name{}}
 	for _, object := range objects {
 		if document.String(object, "kind") == "ConfigMap" {
-			data[[2]string{document.String(object, "metadata", "namespace"), document.String(object, "metadata", "name")}] = document.Get(object, "data")
+			l.data[[2]string{document.String(object, "metadata", "namespace"), document.String(object, "metadata", "name")}] = document.Get(object, "data")
 		}
 	}
-	l := Links{vars: map[*yaml.Node]map[string]string{}, names: map[*yaml.Node]name{}}
 	for _, object := range objects {
-		if len(data) > 0 && !HoldsNoImages(object) {
-			l.walk(document.Get(object, "spec"), func(ref *yaml.Node) *yaml.Node {
-				return data[[2]string{document.String(object, "metadata", "namespace"), document.String(ref, "name")}]
-			})
-		}
+		l.follow(object)
 	}
 	return l
+}
+
+// MoveTo links one more object, and lets go of the containers of those before it.
+func (l Links) MoveTo(object *yaml.Node) {
+	clear(l.vars)
+	l.follow(object)
+}
+
+func (l Links) follow(object *yaml.Node) {
+	if len(l.data) > 0 && !HoldsNoImages(object) {
+		l.walk(document.Get(object, "spec"), func(ref *yaml.Node) *yaml.Node {
+			return l.data[[2]string{document.String(object, "metadata", "namespace"), document.String(ref, "name")}]
+		})
+	}
 }
 
 func (l Links) walk(node *yaml.Node, configMap func(ref *yaml.Node) *yaml.Node) {

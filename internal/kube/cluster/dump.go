@@ -94,12 +94,20 @@ func (d *dump) read(path string, stdin io.Reader) error {
 	if err != nil {
 		return err
 	}
-	malformed := document.EachObjectIn(d.file, data, func(object *yaml.Node, kind string) {
+	add := func(object *yaml.Node, kind string) {
 		if err == nil {
 			err = d.add(object, kind)
 		}
-	})
-	return cmp.Or(malformed, err)
+	}
+	if document.EachObjectApart(data, add) {
+		return err
+	}
+	// What has been added is replaced as it is read again.
+	docs, err := document.Parse(d.file, data)
+	for _, doc := range docs {
+		document.EachObject(doc, add)
+	}
+	return err
 }
 
 // shown returns a path as reports give it: relative to the working folder.
