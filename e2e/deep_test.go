@@ -19,7 +19,7 @@ import (
 )
 
 // userlandPackages, with what they depend on, make a small Debian system.
-var userlandPackages = []string{"bash", "dash", "coreutils", "libc-bin", "curl", "jq", "tini", "dumb-init", "busybox"}
+var userlandPackages = []string{"bash", "dash", "coreutils", "libc-bin", "curl", "jq", "tini", "dumb-init", "busybox", "gzip", "less", "mawk"}
 
 // debianPlatforms are the platforms of Debian's architectures.
 var debianPlatforms = map[string]string{"amd64": "linux/amd64", "arm64": "linux/arm64", "armhf": "linux/arm/v7"}
@@ -121,7 +121,7 @@ func (u userland) image(tag, without string, more ...testregistry.Layer) testreg
 	script := testregistry.File{Path: "entrypoint.sh", Data: []byte("#!/usr/bin/env bash\nset -euo pipefail\necho starting\nexec \"$@\"\n")}
 	return u.repo.Image(testregistry.Image{
 		Tag: tag, Platform: u.platform,
-		Layers: slices.Concat(layers, []testregistry.Layer{{Files: []testregistry.File{script}}}, more),
+		Layers: slices.Concat(layers, []testregistry.Layer{{Files: []testregistry.File{script, {Path: "usr/bin/awk", Symlink: "mawk"}}}}, more),
 		Config: testregistry.Config{
 			Entrypoint: []string{"tini", "--", "/entrypoint.sh"}, Cmd: []string{"curl", "--version"},
 			Env: []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin"},

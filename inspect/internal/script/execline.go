@@ -15,7 +15,7 @@ var execlineWord = regexp.MustCompile(`#.*|(?:"(?:[^"\\]|\\.)*"|[^\s"])+`)
 var chainLoaders = map[string]int{
 	"exec": 0, "emptyenv": 0, "with-contenv": 0, "foreground": 1, "background": 1, "if": 1, "pipeline": 1, "multisubstitute": 1,
 	"cd": 1, "execline-cd": 1, "umask": 1, "execline-umask": 1, "unexport": 1, "fdclose": 1,
-	"export": 2, "define": 2, "importas": 2, "backtick": 2, "fdmove": 2, "redirfd": 2, "heredoc": 2, "ifelse": 2, "ifthenelse": 3,
+	"export": 2, "define": 2, "importas": 2, "backtick": 2, "fdmove": 2, "redirfd": 2, "heredoc": 2, "ifelse": 2, "ifthenelse": 3, //nolint:misspell // its name
 }
 
 // fromExecline returns shell code that ends in the same program as an execline
@@ -46,7 +46,7 @@ func fromExecline(text string) string {
 			break
 		}
 		for len(args) > 0 && strings.HasPrefix(args[0], "-") {
-			if len(args) > 1 && strings.Contains(" -D -a ", " "+args[0]+" ") && name != "redirfd" {
+			if len(args) > 1 && (args[0] == "-D" || (args[0] == "-a" && name == "exec")) {
 				args = args[1:]
 			}
 			args = args[1:]

@@ -168,7 +168,7 @@ func (s *state) set(args []string) {
 		case word == "--":
 			s.vars["@"] = array(args[i+1:])
 			return
-		case word == "" || !strings.Contains("-+", word[:1]):
+		case strings.IndexAny(word, "-+") != 0:
 			s.vars["@"] = array(args[i:])
 			return
 		}

@@ -76,6 +76,8 @@ func (v variable) join(other variable) variable {
 			same++
 		}
 		joined = array(append(a[:same], cmdline.Several))
+	case strings.HasPrefix(v.text, other.text) || strings.HasPrefix(other.text, v.text): // as when PATH is added to
+		joined = scalar(strings.TrimRight(min(v.text, other.text), cmdline.Unknown) + cmdline.Unknown)
 	}
 	joined.exported = v.exported || other.exported
 	return joined

@@ -286,7 +286,7 @@ func (r *runner) ifClause(p paths, c *syntax.IfClause) paths {
 		return r.list(p, c.Then)
 	}
 	succeeded, failed, stopped := r.condition(p, c.Cond...)
-	out := append(stopped, r.list(succeeded, c.Then)...)
+	out := slices.Concat(stopped, r.list(succeeded, c.Then))
 	if c.Else != nil {
 		return append(out, r.ifClause(failed, c.Else)...)
 	}

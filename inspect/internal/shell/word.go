@@ -70,7 +70,7 @@ func unescape(text string, quoted bool) []piece {
 		if !found || after == "" {
 			return append(out, piece{text: text, quoted: quoted})
 		}
-		if quoted && !strings.Contains("\"\\$`", after[:1]) {
+		if quoted && !strings.ContainsAny(after[:1], "\"\\$`") {
 			before += `\`
 		}
 		out, text = append(out, piece{text: before, quoted: quoted}, piece{text: after[:1], quoted: true}), after[1:]

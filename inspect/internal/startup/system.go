@@ -31,7 +31,7 @@ func (s *system) Find(command shell.Command) shell.Outcome {
 func (s *system) Source(command shell.Command) shell.Outcome {
 	c := s.child(command)
 	c.outcome.Status, c.program = shell.Unsure, command.Argv[0]
-	if c.lookup(c.program).Outcome == layer.Hidden {
+	if cmdline.Known(c.program) && c.lookup(c.program).Outcome == layer.Hidden {
 		c.outcome.Stdout = cmdline.Unknown
 	}
 	if !cmdline.Known(c.program) {
