@@ -128,9 +128,8 @@ func (t *tracer) judge(ways []shell.Outcome) {
 		if !errors.As(way.Fault, &f) {
 			continue
 		}
-		isCmd := len(t.Cmd) > 0 && f.program == t.Cmd[0]
 		isDefault := i == len(ways)-1 && !slices.ContainsFunc(ways, serves) && !native.NamesCPU(f.program)
-		if isCmd || isDefault {
+		if t.isCmd(f.program) || isDefault {
 			t.fail(f)
 			return
 		}
@@ -142,6 +141,8 @@ func (t *tracer) judge(ways []shell.Outcome) {
 		t.giveUp("%s", t.outcome.Lost)
 	}
 }
+
+func (t *tracer) isCmd(program string) bool { return len(t.Cmd) > 0 && program == t.Cmd[0] }
 
 // checkExecTargets is for a script that could not be followed. If it names
 // programs after exec and none of them can run, neither can the script.
@@ -226,7 +227,8 @@ func (t *tracer) reap(c *tracer) shell.Outcome {
 		// A probe exists to run its tools.
 		return shell.Outcome{Status: shell.CannotRun, Stdout: cmdline.Unknown, Fault: f, Utility: o.Utility && !t.probe && isUtility(f.program)}
 	}
-	if !o.Utility || len(c.callers) > len(t.callers) {
+	// The tools that a script uses on the way are not listed.
+	if !o.Utility || t.isCmd(c.program) || len(c.callers) > len(t.callers) {
 		t.adopt(c.Steps)
 	}
 	o.Lost = c.Unknown
