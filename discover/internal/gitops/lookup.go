@@ -73,16 +73,33 @@ func (r reference) isHome() bool {
 	return r.kind.name == "GitRepository" && r.name == "flux-system" && (r.namespace == "" || r.namespace == "flux-system")
 }
 
+// sharedFolders counts the folders that lead to the homes of both.
+func sharedFolders(o, other *Object) (count int) {
+	separator := string(filepath.Separator)
+	a, b := strings.Split(o.Home, separator), strings.Split(other.Home, separator)
+	for count < min(len(a), len(b)) && a[count] == b[count] {
+		count++
+	}
+	return count
+}
+
+// inOtherCluster reports whether other lies nearer to a namesake of the release object
+// that o goes back to. No cluster holds two objects of one name, so that is another's.
+func (r *Resolver) inOtherCluster(o, other *Object) bool {
+	for o.Parent != nil {
+		o = o.Parent
+	}
+	own := sharedFolders(o, other)
+	return slices.ContainsFunc(r.objects[objectKey{o.kind, o.Name}], func(namesake *Object) bool {
+		return namesake.Namespace == o.Namespace && sharedFolders(namesake, other) > own
+	})
+}
+
 // nearness ranks what o may mean, since a repository for several clusters has several
 // objects of one name. It compares, in order: the folders that lead to both, the
 // release objects that do, whether other is as it is deployed, and its namespace.
 func nearness(o, other *Object, namespace string) []int {
-	separator := string(filepath.Separator)
-	a, b := strings.Split(o.Home, separator), strings.Split(other.Home, separator)
-	rank := make([]int, 4)
-	for rank[0] < min(len(a), len(b)) && a[rank[0]] == b[rank[0]] {
-		rank[0]++
-	}
+	rank := []int{sharedFolders(o, other), 0, 0, 0}
 	for mine := o.Parent; mine != nil; mine = mine.Parent {
 		for theirs := other.Parent; theirs != nil; theirs = theirs.Parent {
 			if mine == theirs {
@@ -99,12 +116,25 @@ func nearness(o, other *Object, namespace string) []int {
 	return rank
 }
 
-// nearest returns the objects that from may mean. One without a namespace may be in any.
+// fits reports whether o is in the namespace that r names. One without a namespace may be in any.
+func (r reference) fits(o *Object) bool {
+	return o.Namespace == r.namespace || o.Namespace == "" || r.namespace == ""
+}
+
+// absence says why nothing was found for ref.
+func (r *Resolver) absence(ref reference) string {
+	if slices.ContainsFunc(r.objects[ref.objectKey], ref.fits) {
+		return isElsewhere
+	}
+	return isAbsent
+}
+
+// nearest returns the objects that from may mean.
 func (r *Resolver) nearest(from *Object, ref reference) []*Object {
 	var best []*Object
 	var bestRank []int
 	for _, o := range r.objects[ref.objectKey] {
-		if o.Namespace != ref.namespace && o.Namespace != "" && ref.namespace != "" {
+		if !ref.fits(o) {
 			continue
 		}
 		rank := nearness(from, o, ref.namespace)
@@ -115,7 +145,7 @@ func (r *Resolver) nearest(from *Object, ref reference) []*Object {
 			best = append(best, o)
 		}
 	}
-	return best
+	return slices.DeleteFunc(best, func(o *Object) bool { return r.inOtherCluster(from, o) })
 }
 
 // find returns the object that from means, or nil if there is none.
@@ -151,6 +181,8 @@ func (r *Resolver) need(from *Object, ref reference) (*Object, error) {
 	switch {
 	case ref.name == "":
 		return nil, place.GapAt(ref.node, mendIt, "it names no source")
+	case o == nil && err == nil && r.absence(ref) == isElsewhere:
+		return nil, place.GapAt(ref.node, addToTargets, "it names %s, which %s", ref, isElsewhere)
 	case o == nil && err == nil:
 		return nil, place.GapAt(ref.node, addToTargets, "%s is not among the targets, nor in what they deploy", ref)
 	}

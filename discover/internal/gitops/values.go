@@ -118,7 +118,7 @@ func (c chartValues) addFrom(ref valuesReference) error {
 		return nil
 	case why == lacksKey:
 		return place.GapAt(ref.node, mendIt, "%s has no key %s", ref.reference, ref.key)
-	case ref.optional && why == isAbsent:
+	case ref.optional && (why == isAbsent || why == isElsewhere):
 	case ref.targetPath != "":
 		c.set(helm.String, ref.targetPath, c.standIn(gap), ref.node)
 	case ref.kind == configMap, imageWords.MatchString(ref.name+" "+ref.key) && !pullWords.MatchString(ref.name):
@@ -134,6 +134,7 @@ func (c chartValues) addFrom(ref valuesReference) error {
 // Why a value cannot be read.
 const (
 	isAbsent    = "is not among the targets"
+	isElsewhere = "only another cluster has"
 	isEncrypted = "is encrypted"
 	isExternal  = "an ExternalSecret fills"
 	lacksKey    = "lacks it"
@@ -166,7 +167,7 @@ func (c chartValues) external(ref valuesReference) (text *yaml.Node, why string)
 	maker.kind = externalSecret
 	o, _ := c.find(c.object, maker)
 	if o == nil || ref.kind != secret {
-		return nil, isAbsent
+		return nil, c.absence(ref.reference)
 	}
 	template := document.Get(o.Spec(), "target", "template", "data", ref.key)
 	if template == nil {

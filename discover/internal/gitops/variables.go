@@ -22,6 +22,7 @@ type Variables struct {
 	values   map[string]*yaml.Node // placed
 	// absent are the objects that could hold any other variable. Required says that one of them must exist.
 	absent   []string
+	why      string
 	required bool
 }
 
@@ -35,7 +36,8 @@ func (p *planner) variables(postBuild *yaml.Node) (*Variables, error) {
 		}
 		if o == nil {
 			v.at, v.absent, v.required = node, append(v.absent, ref.String()), v.required || !isTrue(node, "optional")
-			p.Unseen = append(p.Unseen, place.GapAt(node, stateIt, "%s, which %s", ref, isAbsent))
+			v.why = p.absence(ref)
+			p.Unseen = append(p.Unseen, place.GapAt(node, stateIt, "%s, which %s", ref, v.why))
 			continue
 		}
 		for name, value := range data(o) {
@@ -106,7 +108,7 @@ func (v *Variables) expand(text string) (expanded string, names []string) {
 			names, value = append(names, name), strings.ReplaceAll(v.values[name].Value, "\n", "")
 		case !v.required && hasDefault(text, name):
 		case len(v.absent) > 0:
-			value = v.resolver.standIn(place.GapAt(v.at, defineIt, "the variable %s, which would come from %s, and that %s", name, phrase.List(v.absent), isAbsent))
+			value = v.resolver.standIn(place.GapAt(v.at, defineIt, "the variable %s, which would come from %s, and that %s", name, phrase.List(v.absent), v.why))
 		default:
 			value = v.resolver.standIn(place.GapAt(v.at, defineIt, "the variable %s, which is not defined", name))
 		}
