@@ -1,6 +1,7 @@
 package git
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -89,6 +90,21 @@ func pathIn(file, fallback string) string {
 		return path
 	}
 	return filepath.Join(filepath.Dir(file), path)
+}
+
+// EmptySubmodules returns the paths of the submodules that are not checked out under a working tree's top.
+func EmptySubmodules(top string) []string {
+	text, _ := os.ReadFile(filepath.Join(top, ".gitmodules"))
+	settings := config.New()
+	_ = config.NewDecoder(bytes.NewReader(text)).Decode(settings) // Git could not check them out either
+	var empty []string
+	for _, submodule := range settings.Section("submodule").Subsections {
+		path := submodule.Option("path")
+		if entries, _ := os.ReadDir(filepath.Join(top, path)); len(entries) == 0 && filepath.IsLocal(path) && filepath.Clean(path) != "." {
+			empty = append(empty, path)
+		}
+	}
+	return empty
 }
 
 // HasRemote reports whether one of the checkout's remotes is that repository.

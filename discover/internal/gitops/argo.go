@@ -118,10 +118,11 @@ func (s *argoSource) folder(ctx context.Context) (err error) {
 	if err := s.applyOverrides(); err != nil {
 		return err
 	}
-	has := func(key string) bool { return !document.IsNull(document.Get(s.node, key)) }
+	// Settings that hold only defaults are dropped: see NormalizeSource in Argo CD's util/argo.
+	has := func(key string) bool { return !isZero(document.Get(s.node, key)) }
 	_, noChart := os.Stat(filepath.Join(s.dir, "Chart.yaml"))
 	switch {
-	case has("plugin"):
+	case !document.IsNull(document.Get(s.node, "plugin")):
 		return place.GapAt(at(s.node, "plugin"), askTheServer, "it needs a plugin, and plugins are never run")
 	case has("directory"):
 	case has("kustomize"), !has("helm") && kustomize.FileIn(s.dir) != "":
@@ -134,6 +135,16 @@ func (s *argoSource) folder(ctx context.Context) (err error) {
 		return s.helm(ctx, chart)
 	}
 	return s.directory()
+}
+
+// isZero reports whether there is nothing under node but false and empty values.
+func isZero(node *yaml.Node) bool {
+	for _, value := range document.Pairs(node) {
+		if !isZero(value) {
+			return false
+		}
+	}
+	return len(document.Items(node)) == 0 && slices.Contains([]string{"", "false"}, document.String(node))
 }
 
 // applyOverrides merges the files in which Argo CD Image Updater and others keep parameters.
@@ -200,7 +211,9 @@ func (s *argoSource) kustomize(ctx context.Context) (err error) {
 	}
 	edits := kustomize.Edits{
 		Namespace: document.Get(settings, "namespace"), NamePrefix: document.Get(settings, "namePrefix"), NameSuffix: document.Get(settings, "nameSuffix"),
-		Patches: document.Items(settings, "patches"),
+	}
+	if edits.Patches, err = s.patches(s.tree, s.dir, settings); err != nil {
+		return err
 	}
 	for _, node := range document.Items(settings, "images") {
 		parts := argoImage.FindStringSubmatch(s.expand(node))
@@ -248,6 +261,8 @@ func (s *argoSource) directory() error {
 			return err
 		case entry.IsDir() && name != "" && (!isTrue(settings, "recurse") || entry.Name() == ".git"):
 			return fs.SkipDir
+		case entry.IsDir() && !exclude.Match(name+"/"):
+			s.fail(pathGap(at(s.node, "path"), s.tree.CheckSubmodules(path)))
 		case entry.IsDir(), !slices.Contains([]string{".yaml", ".yml", ".json", ".jsonnet"}, filepath.Ext(name)):
 		case exclude.Match(name), !include.Match(name):
 		case filepath.Ext(name) == ".jsonnet":

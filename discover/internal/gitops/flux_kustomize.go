@@ -20,7 +20,7 @@ import (
 // fluxKustomization follows https://fluxcd.io/flux/components/kustomize/kustomizations/.
 func (p *planner) fluxKustomization(ctx context.Context) error {
 	spec := p.object.Spec()
-	t, ignore, err := p.fluxTree(ctx, p.object, referenceIn(p.object, document.Get(spec, "sourceRef")))
+	t, source, err := p.fluxTree(ctx, p.object, referenceIn(p.object, document.Get(spec, "sourceRef")))
 	if err != nil {
 		return err
 	}
@@ -31,13 +31,16 @@ func (p *planner) fluxKustomization(ctx context.Context) error {
 	}
 	edits := kustomize.Edits{
 		Namespace: document.Get(spec, "targetNamespace"), NamePrefix: document.Get(spec, "namePrefix"), NameSuffix: document.Get(spec, "nameSuffix"),
-		Patches: document.Items(spec, "patches"), Images: document.Items(spec, "images"), MergeImages: true,
+		Images: document.Items(spec, "images"), MergeImages: true,
+	}
+	if edits.Patches, err = p.patches(t, dir, spec); err != nil {
+		return err
 	}
 	if edits.Components, err = p.components(t, dir, spec); err != nil {
 		return err
 	}
 	if kustomize.FileIn(dir) == "" {
-		if edits.Resources, err = p.generatedResources(ctx, t, dir, path, ignore); err != nil {
+		if edits.Resources, err = p.generatedResources(ctx, t, dir, path, source); err != nil {
 			return err
 		}
 	}
@@ -50,6 +53,29 @@ func (p *planner) fluxKustomization(ctx context.Context) error {
 		p.Deployments = append(p.Deployments, Deployment{Kustomization: k, Variables: variables})
 	}
 	return err
+}
+
+// patches returns those that settings add to the kustomization in dir. Their files must lie
+// in t even if that is the user's own folder, since the settings may have been fetched.
+func (p *planner) patches(t *tree.Tree, dir string, settings *yaml.Node) ([]*yaml.Node, error) {
+	patches := slices.Clone(document.Items(settings, "patches"))
+	for i, patch := range patches {
+		patches[i] = place.With(place.With(nil, "patch", document.Get(patch, "patch")), "target", document.Get(patch, "target"))
+		patches[i] = place.With(patches[i], "options", document.Get(patch, "options"))
+		name := document.Get(patch, "path")
+		if document.String(name) == "" {
+			continue
+		}
+		if !strings.Contains(name.Value, "://") {
+			path, err := p.path(t, dir, name)
+			if err != nil {
+				return nil, err
+			}
+			name = place.String(name, path)
+		}
+		patches[i] = place.With(patches[i], "path", name)
+	}
+	return patches, nil
 }
 
 // components returns those that settings add to the kustomization in dir.
@@ -87,8 +113,9 @@ codeship-steps.yml
 **/.flux.yaml`
 
 // generatedResources lists what Flux puts in the kustomization that it generates
-// for dir: each YAML file, and each folder that has a kustomization.
-func (p *planner) generatedResources(ctx context.Context, t *tree.Tree, dir string, at, ignore *yaml.Node) ([]*yaml.Node, error) {
+// for dir: each YAML file, and each folder that has a kustomization. Source is the spec of t's source.
+func (p *planner) generatedResources(ctx context.Context, t *tree.Tree, dir string, at, source *yaml.Node) ([]*yaml.Node, error) {
+	ignore := document.Get(source, "ignore")
 	segments := func(path string) []string {
 		return strings.FieldsFunc(strings.TrimPrefix(path, t.Dir), func(r rune) bool { return r == filepath.Separator })
 	}
@@ -130,6 +157,9 @@ func (p *planner) generatedResources(ctx context.Context, t *tree.Tree, dir stri
 			return fs.SkipDir
 		default:
 			readRules(segments(path))
+			if isTrue(source, "recurseSubmodules") && !ignored(segments(path), true) {
+				p.fail(pathGap(at, t.CheckSubmodules(path)))
+			}
 		}
 		return ctx.Err()
 	})

@@ -24,8 +24,8 @@ import (
 
 var renderIt = remedy.Say("Render this release yourself and check the output. To accept the gap, set `checks: {unresolved: warning}` in the policy.")
 
-// fluxTree returns the files of the source that from names, and the rules that it has for ignoring some.
-func (p *planner) fluxTree(ctx context.Context, from *Object, ref reference) (t *tree.Tree, ignore *yaml.Node, err error) {
+// fluxTree returns the files of the source that from names, and its spec, which may be nil.
+func (p *planner) fluxTree(ctx context.Context, from *Object, ref reference) (t *tree.Tree, spec *yaml.Node, err error) {
 	source, err := p.need(from, ref)
 	if ref.isHome() && source == nil {
 		t, err = p.repository(ctx, ref.node, tree.Git{IsHome: true})
@@ -34,7 +34,7 @@ func (p *planner) fluxTree(ctx context.Context, from *Object, ref reference) (t 
 	if err != nil {
 		return nil, nil, err
 	}
-	spec := source.Spec()
+	spec = source.Spec()
 	switch {
 	case source.kind == artifactGenerator && from.kind != artifactGenerator:
 		t, err = p.generatedArtifact(ctx, source, ref.name)
@@ -50,7 +50,7 @@ func (p *planner) fluxTree(ctx context.Context, from *Object, ref reference) (t 
 	default:
 		err = place.GapAt(ref.node, renderIt, "the content of %s is known only to the cluster", ref)
 	}
-	return t, document.Get(spec, "ignore"), err
+	return t, spec, err
 }
 
 func (p *planner) artifact(ctx context.Context, node *yaml.Node, image string) (*tree.Tree, error) {

@@ -228,10 +228,18 @@ func (p *planner) path(t *tree.Tree, from string, name *yaml.Node) (string, erro
 		return "", err
 	}
 	path, err := t.Path(from, name.Value)
-	if err != nil {
-		return "", place.GapAt(name, remedy.Say("Correct the path, or say which folder the source is with --source URL=DIR."), "%w", err)
+	return path, pathGap(name, err)
+}
+
+// pathGap returns the gap for a tree's error about the path that node names, or nil for none.
+func pathGap(node *yaml.Node, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, tree.ErrSubmodule):
+		return place.GapAt(node, tree.Remedy(err), "%w", err)
 	}
-	return path, nil
+	return place.GapAt(node, remedy.Say("Correct the path, or say which folder the source is with --source URL=DIR."), "%w", err)
 }
 
 // pull gets the chart that node names from a repository or a registry.

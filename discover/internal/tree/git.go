@@ -67,7 +67,7 @@ func (s *Set) Repository(ctx context.Context, g Git) (*Tree, error) {
 	for _, url := range slices.Sorted(maps.Keys(s.Folders)) {
 		given, _ := git.ParseAddress(url)
 		if given.Same(address) || (g.IsHome && url == HomeName) {
-			return &Tree{Dir: paths.Real(s.Folders[url])}, nil
+			return userFolder(paths.Real(s.Folders[url])), nil
 		}
 	}
 	var t *Tree
@@ -85,6 +85,8 @@ func (s *Set) Repository(ctx context.Context, g Git) (*Tree, error) {
 	}
 	return t, nil
 }
+
+func userFolder(dir string) *Tree { return &Tree{Dir: dir, submodules: git.EmptySubmodules(dir)} }
 
 // Top returns the top folder of the repository that holds a real path, or "".
 func (s *Set) Top(path string) string {
@@ -112,7 +114,7 @@ var versionLike = regexp.MustCompile(`^v?\d+(\.\d+|$)|[*^~<>=]`)
 
 // fromCheckout takes a branch to be the checkout as it lies, and a tag or a commit from its history.
 func (s *Set) fromCheckout(ctx context.Context, c *git.Checkout, address git.Address, g Git) (*Tree, error) {
-	asItLies := &Tree{Dir: c.Root}
+	asItLies := userFolder(c.Root)
 	usual := slices.Contains([]string{"", "HEAD", "main", "master"}, g.Revision) || strings.HasPrefix(g.Revision, "refs/heads/")
 	if usual && (g.Revision != "" || g.Range == "") {
 		return asItLies, nil

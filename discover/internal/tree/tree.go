@@ -169,15 +169,26 @@ func (t *Tree) Path(from, name string) (string, error) {
 	if !paths.Within(t.Dir, path) {
 		return "", fmt.Errorf("%s leads out of its source", name)
 	}
-	for _, submodule := range t.submodules {
-		if paths.Within(filepath.Join(t.Dir, submodule), path) {
-			return "", fmt.Errorf("%s is in a Git submodule, which is not fetched", name)
-		}
+	if err := t.CheckSubmodules(path); err != nil {
+		return "", err
 	}
 	if _, err := os.Stat(path); err != nil {
 		return "", absentError(name)
 	}
 	return path, nil
+}
+
+// ErrSubmodule is the error for a path whose files are those of another repository, and are not there.
+var ErrSubmodule = errors.New("is in a Git submodule, which is not checked out")
+
+// CheckSubmodules returns [ErrSubmodule] if a real path lies in a submodule whose files the tree lacks.
+func (t *Tree) CheckSubmodules(path string) error {
+	for _, submodule := range t.submodules {
+		if paths.Within(filepath.Join(t.Dir, submodule), path) {
+			return fmt.Errorf("%s %w", filepath.ToSlash(path[len(t.Dir)+1:]), ErrSubmodule)
+		}
+	}
+	return nil
 }
 
 // ChartFolder returns the folder of the chart that is all of an artifact: the top, or the only one in it.
@@ -283,6 +294,8 @@ func Remedy(err error) remedy.Steps {
 		return remedy.Say("If the repository is on this machine, add --source %s=DIR.", failed.address).Then(Remedy(failed.err))
 	}
 	switch {
+	case errors.Is(err, ErrSubmodule):
+		return remedy.Say("Run `git submodule update --init --recursive` in a clone. If that does not hold the target, name it with --source URL=DIR.")
 	case errors.Is(err, helm.ErrNoFetch):
 		return remedy.Say("To have it fetched, leave out --no-fetch.")
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, errors.ErrUnsupported):
