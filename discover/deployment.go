@@ -236,7 +236,7 @@ func (w *follower) screen(release *gitops.Object, plan *gitops.Plan, o *object) 
 	})
 	for i := range o.refs {
 		for _, origin := range append(sharedOrigins(o.refs[i]), &o.refs[i].Origin) {
-			origin.Name = gitops.Masked(origin.Name)
+			origin.Name, origin.Namespace = gitops.Masked(origin.Name), gitops.Masked(origin.Namespace)
 		}
 	}
 	if !counts || !w.resolver.HasUnknown() || imagescan.HoldsNoImages(o.doc) || o.kind == "CustomResourceDefinition" {

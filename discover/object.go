@@ -8,8 +8,10 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/archcheck/archcheck/discover/internal/gitops"
 	"github.com/archcheck/archcheck/discover/internal/imagescan"
 	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -68,7 +70,7 @@ func (f *finder) single(object *yaml.Node, kind string) []Reference {
 		return f.csv(object, owner)
 	case builtIn && kind == "Secret":
 		return secret(object, owner)
-	case kind == "Template" && (builtIn || group == "template.openshift.io"):
+	case isOpenShiftTemplate(object, kind):
 		return f.template(object)
 	}
 	known := f.known(object, kind)
@@ -78,6 +80,12 @@ func (f *finder) single(object *yaml.Node, kind string) []Reference {
 	skipTriggered(object, known)
 	refs := references(imagescan.Scan(object, known), known, owner)
 	markOwned(refs, object, kind)
+	if gitops.IsRelease(object, kind) {
+		// A repository in the values gets its tag from the chart, and that is not "latest".
+		refs = slices.DeleteFunc(refs, func(ref Reference) bool {
+			return ref.Origin.Via == report.Guess && !imageref.HasVersion(ref.Origin.Written)
+		})
+	}
 	return refs
 }
 

@@ -67,6 +67,9 @@ func (f *finder) record(objects []object) {
 func (f *finder) collect(objects []object) {
 	p := f.currentPart()
 	for _, o := range objects {
+		if isOpenShiftTemplate(o.doc, o.kind) {
+			f.collect(objectsIn(o.file, []*yaml.Node{templateObjects(o.placed())}))
+		}
 		if kept := gitops.NewObject(o.doc, o.kind, o.placed); kept != nil {
 			p.objects = append(p.objects, kept)
 			f.result.HasRelease = f.result.HasRelease || kept.IsRelease()

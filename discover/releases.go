@@ -83,9 +83,7 @@ func (f *finder) followReleases(ctx context.Context) error {
 		finder: f, resolver: gitops.Resolver{Sources: f.sources}, partOf: map[*gitops.Object]*part{}, byPath: map[string][]*part{},
 		first: map[string]*gitops.Object{}, same: map[*gitops.Object]*gitops.Object{}, replaced: map[*gitops.Object]bool{}, used: map[string]bool{},
 	}
-	if f.result.HasRelease {
-		w.start()
-	}
+	w.start()
 	for round := w.next(); len(round) > 0; round = w.next() {
 		for batch := range slices.Chunk(round, maxLoaded) {
 			if err := w.follow(ctx, batch); err != nil {
@@ -97,6 +95,7 @@ func (f *finder) followReleases(ctx context.Context) error {
 	for o, first := range w.same {
 		w.replaced[o] = w.replaced[first]
 	}
+	w.reportStrays()
 	f.takeBack(w.replaced)
 	isUsed := func(name string) bool { return w.used[name] }
 	f.unknown, f.unused = slices.DeleteFunc(f.unknown, isUsed), slices.DeleteFunc(f.unused, isUsed)
@@ -106,7 +105,7 @@ func (f *finder) followReleases(ctx context.Context) error {
 
 func (w *follower) start() {
 	for _, p := range w.parts {
-		if p.path != "" {
+		if p.path != "" && w.result.HasRelease {
 			p.path = paths.Real(p.path)
 			w.byPath[p.path] = append(w.byPath[p.path], p)
 		}
@@ -116,6 +115,19 @@ func (w *follower) start() {
 		}
 		if slices.ContainsFunc(p.objects, (*gitops.Object).IsRelease) {
 			w.waiting = append(w.waiting, p)
+		}
+	}
+}
+
+// reportStrays names the values that were written for a release which was never met.
+func (w *follower) reportStrays() {
+	parts := w.parts
+	w.enter("")
+	for _, p := range parts {
+		for _, o := range p.objects {
+			if err := w.resolver.Stray(o); err != nil && !p.dropped {
+				w.unresolved(o, err)
+			}
 		}
 	}
 }
@@ -266,7 +278,7 @@ func (f *finder) unresolved(o *gitops.Object, err error) {
 	origin := report.Origin{Via: report.Declared}
 	var steps remedy.Steps
 	if o != nil {
-		origin.Kind, origin.Name, origin.Namespace = o.Kind(), gitops.Masked(o.Name), o.Namespace
+		origin.Kind, origin.Name, origin.Namespace = o.Kind(), gitops.Masked(o.Name), gitops.Masked(o.Namespace)
 		origin.File, origin.Line = place.File(o.Doc()), o.Doc().Line
 		steps = remedy.Say("Mend it. If it needs values that only the cluster has, render it yourself and check the output.")
 	}

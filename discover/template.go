@@ -3,6 +3,7 @@ package discover
 import (
 	"regexp"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -14,6 +15,18 @@ var parameterUse = regexp.MustCompile(`\$\{\{?(\w+)\}?\}`)
 // template reads an OpenShift Template's objects with its parameters' defaults.
 // An image that needs a parameter without one is not known, and is left out.
 func (f *finder) template(object *yaml.Node) []Reference {
+	return slices.DeleteFunc(f.object(templateObjects(object)), func(ref Reference) bool {
+		return parameterUse.MatchString(ref.Origin.Written)
+	})
+}
+
+func isOpenShiftTemplate(object *yaml.Node, kind string) bool {
+	group, _, _ := strings.Cut(document.String(object, "apiVersion"), "/")
+	return kind == "Template" && (group == "template.openshift.io" || !strings.Contains(group, "."))
+}
+
+// templateObjects returns the list of a Template's objects, with the defaults filled in.
+func templateObjects(object *yaml.Node) *yaml.Node {
 	defaults := map[string]string{}
 	for _, parameter := range document.Items(object, "parameters") {
 		if value := document.String(parameter, "value"); value != "" && len(value) < 1024 {
@@ -22,11 +35,9 @@ func (f *finder) template(object *yaml.Node) []Reference {
 	}
 	objects := document.Get(object, "objects")
 	if objects == nil {
-		return nil
+		return &yaml.Node{}
 	}
-	return slices.DeleteFunc(f.object(substitute(objects, defaults)), func(ref Reference) bool {
-		return parameterUse.MatchString(ref.Origin.Written)
-	})
+	return substitute(objects, defaults)
 }
 
 // substitute returns a copy of node with the parameters that have values filled in.

@@ -105,7 +105,7 @@ func (c chartValues) fluxChart(ctx context.Context) error {
 	}
 	switch source.Kind() {
 	case "HelmChart":
-		return c.fluxHelmChart(ctx, source, source.Spec())
+		return c.fluxHelmChart(ctx, source, at(source.Doc(), "spec"))
 	case "OCIRepository":
 		c.install.Version = at(source.Spec(), "ref", "digest", "semver", "tag")
 		image, err := c.ociReference(ctx, node, source.Spec())

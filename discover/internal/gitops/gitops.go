@@ -63,32 +63,35 @@ type Object struct {
 	// Parent is the release object that deploys it, if any.
 	Parent *Object
 
-	kind kind
+	kind      kind
+	isRelease bool
 }
 
 // NewObject returns the object in doc, or nil if releases have no use for it.
 func NewObject(doc *yaml.Node, kindName string, placed func() *yaml.Node) *Object {
-	k := kindOf(doc, kindName)
-	if k.group != fluxSources && !slices.Contains(releaseKinds, k) && !slices.Contains(otherKinds, k) {
-		return nil
-	}
-	if slices.Contains(releaseKinds, k) && document.Get(doc, "spec") == nil {
+	k, isRelease := kindOf(doc, kindName), IsRelease(doc, kindName)
+	if !isRelease && k.group != fluxSources && !slices.Contains(otherKinds, k) {
 		return nil
 	}
 	namespace := document.String(doc, "metadata", "namespace")
-	return &Object{Name: document.String(doc, "metadata", "name"), Namespace: namespace, WrittenNamespace: namespace, Doc: sync.OnceValue(placed), kind: k}
+	return &Object{Name: document.String(doc, "metadata", "name"), Namespace: namespace, WrittenNamespace: namespace, Doc: sync.OnceValue(placed), kind: k, isRelease: isRelease}
 }
 
 // IsRelease reports whether doc makes a controller deploy something.
 func IsRelease(doc *yaml.Node, kindName string) bool {
-	return slices.Contains(releaseKinds, kindOf(doc, kindName))
+	k := kindOf(doc, kindName)
+	if slices.Contains(releaseKinds, k) || otherTools[k] != "" {
+		return document.Get(doc, "spec") != nil
+	}
+	_, isMisnamed := meant(doc, k)
+	return isMisnamed
 }
 
 // Kind returns the object's kind.
 func (o *Object) Kind() string { return o.kind.name }
 
 // IsRelease reports whether it makes a controller deploy something.
-func (o *Object) IsRelease() bool { return slices.Contains(releaseKinds, o.kind) }
+func (o *Object) IsRelease() bool { return o.isRelease }
 
 // IsChart reports whether it is a release of a chart and nothing else.
 func (o *Object) IsChart() bool { return o.kind == helmRelease || o.kind == k3sChart }
@@ -171,6 +174,8 @@ func (r *Resolver) Resolve(ctx context.Context, o *Object) *Plan {
 		err = p.k3sChart(ctx)
 	case resourceSet:
 		err = place.GapAt(o.Doc(), remedy.Say("Check what it generates:").Show("flux-operator build resourceset -f FILE | archcheck verify -"), "its templates are not rendered")
+	default:
+		err = unfollowed(o)
 	}
 	p.fail(err)
 	for _, d := range p.Deployments {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"helm.sh/helm/v4/pkg/strvals"
 
 	"github.com/archcheck/archcheck/discover/internal/helm"
 	"github.com/archcheck/archcheck/discover/internal/place"
@@ -111,6 +112,11 @@ func (c chartValues) addFrom(ref valuesReference) error {
 			syntax = helm.Literal
 		} else if quoted.MatchString(value) {
 			syntax, value = helm.String, value[1:len(value)-1]
+		}
+		// Helm's own error would quote a piece of the value.
+		if syntax != helm.Literal && strvals.ParseInto(ref.targetPath+"="+value, map[string]any{}) != nil {
+			return place.GapAt(ref.node, remedy.Say("Escape each comma in the value with a backslash, or add `literal: true`."),
+				"key %s of %s cannot be set at %s, as by %s", ref.key, ref.reference, ref.targetPath, syntax)
 		}
 		c.set(syntax, ref.targetPath, value, text)
 		return nil

@@ -52,6 +52,9 @@ func (l *Loader) Edit(ctx context.Context, dir string, e Edits) (*Kustomization,
 }
 
 func (k *Kustomization) setImage(index int, image *yaml.Node, merge bool) {
+	if !document.IsMap(image) {
+		return
+	}
 	for key, value := range document.Pairs(image) {
 		k.imageKeys[value] = fmt.Sprintf("images[%d].%s", index, key.Value)
 	}

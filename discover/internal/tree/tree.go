@@ -294,6 +294,8 @@ func Remedy(err error) remedy.Steps {
 		return remedy.Say("If the repository is on this machine, add --source %s=DIR.", failed.address).Then(Remedy(failed.err))
 	}
 	switch {
+	case errors.Is(err, git.ErrNoCheckout):
+		return nil
 	case errors.Is(err, ErrSubmodule):
 		return remedy.Say("Run `git submodule update --init --recursive` in a clone. If that does not hold the target, name it with --source URL=DIR.")
 	case errors.Is(err, helm.ErrNoFetch):
