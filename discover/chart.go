@@ -10,7 +10,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/archcheck/archcheck/discover/internal/gitops"
 	"github.com/archcheck/archcheck/discover/internal/helm"
+	"github.com/archcheck/archcheck/internal/document"
 	"github.com/archcheck/archcheck/internal/phrase"
 	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
@@ -55,7 +57,7 @@ func (f *finder) renderChart(ctx context.Context, c *helm.Chart, config helm.Con
 	release, defaultsErr := f.render(ctx, c, config)
 	switch {
 	case defaultsErr == nil:
-		f.collect(r.take(ctx, release, nil))
+		r.take(ctx, release, nil)
 	case len(profiles) == 0:
 		return defaultsErr
 	}
@@ -90,11 +92,11 @@ func (r *chartReader) takeProfile(ctx context.Context, c *helm.Chart, config hel
 	before := len(r.result.References)
 	release, err := r.render(ctx, c, config)
 	if err == nil {
-		r.enter(r.currentPart().path).kept = true // its objects are told apart from those of other renders
-		r.collect(r.take(ctx, release, func(ref *Reference) bool {
+		r.nextRender().kept = true
+		r.take(ctx, release, func(ref *Reference) bool {
 			ref.Origin.Profile = name
 			return !r.uses[use(ref)]
-		}))
+		})
 	} else {
 		err = fmt.Errorf("profile %s: %w", name, err)
 	}
@@ -109,15 +111,36 @@ type chartReader struct {
 	images   map[string]bool
 	uses     map[string]bool
 	rendered []string
+	// releases has the content of each release object taken so far.
+	releases map[string]bool
 }
 
 func (f *finder) newChartReader() *chartReader {
-	return &chartReader{finder: f, images: map[string]bool{}, uses: map[string]bool{}}
+	return &chartReader{finder: f, images: map[string]bool{}, uses: map[string]bool{}, releases: map[string]bool{}}
+}
+
+// nextRender starts a part, so that the objects of one render are told apart from those of the others.
+func (r *chartReader) nextRender() *part {
+	last := r.currentPart()
+	p := r.enter(last.path)
+	p.kept = last.kept
+	return p
+}
+
+// isRepeat reports whether o is a release object that a switch has left as it was.
+func (r *chartReader) isRepeat(o object) bool {
+	if !gitops.IsRelease(o.doc, o.kind) {
+		return false
+	}
+	content, _ := json.Marshal(document.Value(o.doc)) // plain data
+	known := r.releases[string(content)]
+	r.releases[string(content)] = true
+	return known && r.currentPart().optional
 }
 
 // take adds the references of a release that keep accepts, which it may change.
-// A nil keep accepts all. It returns the release's objects.
-func (r *chartReader) take(ctx context.Context, release *helm.Release, keep func(*Reference) bool) []object {
+// A nil keep accepts all. It collects the release's objects too.
+func (r *chartReader) take(ctx context.Context, release *helm.Release, keep func(*Reference) bool) {
 	objects := r.renderedObjects(ctx, release, keep)
 	refs := allReferences(objects)
 	for _, ref := range refs {
@@ -135,7 +158,7 @@ func (r *chartReader) take(ctx context.Context, release *helm.Release, keep func
 		r.add("", *ref)
 	}
 	r.remark(release)
-	return objects
+	r.collect(slices.DeleteFunc(objects, r.isRepeat))
 }
 
 func isPulled(via report.Via) bool { return via != report.Guess && via != report.Example }
@@ -187,6 +210,7 @@ func (r *chartReader) optional(ctx context.Context, name string, release *helm.R
 	always, containers := maps.Clone(r.images), map[[4]string]bool{}
 	var blank []string
 	notes, err := release.Optional(ctx, func(variant helm.Variant) {
+		r.nextRender().optional = true
 		r.take(ctx, variant.Release, func(ref *Reference) bool {
 			o := &ref.Origin
 			if ref.Err != nil && (variant.Partial || unnamed.MatchString(o.Written)) {

@@ -24,6 +24,7 @@ import (
 // deploy records what a release object deploys, as a part of its own.
 func (w *follower) deploy(ctx context.Context, o *gitops.Object, plan *gitops.Plan) {
 	p := w.enter("")
+	p.optional = w.partOf[o].optional
 	var objects []object
 	namespace := ""
 	for _, d := range plan.Deployments {
@@ -53,12 +54,18 @@ func (w *follower) deploy(ctx context.Context, o *gitops.Object, plan *gitops.Pl
 	for i := range objects {
 		w.screen(o, plan, &objects[i])
 	}
+	for _, ref := range allReferences(objects) {
+		if p.optional && isPulled(ref.Origin.Via) {
+			ref.Origin.Via = report.Optional
+		}
+	}
 	w.record(objects)
 	if plan.Opaque {
 		w.skipValues(objects)
 	}
 	for _, child := range p.objects {
-		child.Home, child.Parent, child.Namespace, w.partOf[child] = o.Home, o, cmp.Or(child.Namespace, namespace), p
+		child.Home, child.Render, child.Parent = o.Home, o.Render, o
+		child.Namespace, w.partOf[child] = cmp.Or(child.Namespace, namespace), p
 		w.resolver.Add(child)
 	}
 	w.enqueue(p)

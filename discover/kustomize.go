@@ -30,7 +30,7 @@ func (f *finder) build(ctx context.Context, k *kustomize.Kustomization, used map
 	objects, paths, err := f.buildObjects(ctx, nil, k, nil, nil)
 	if err != nil && len(k.Gaps()) > 0 {
 		// What is missing may be the cause.
-		err = &place.Gap{File: f.sources.Name(k.File), Remedy: k.Gaps()[0].Remedy, Err: f.sources.Explain(err)}
+		err = &place.Gap{File: f.sources.Name(k.File), Remedy: k.Gaps()[0].Remedy, Err: fmt.Errorf("it does not build without what could not be fetched: %w", f.sources.Explain(err))}
 	}
 	if err != nil {
 		return f.kustomizeError(err)

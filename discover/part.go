@@ -41,6 +41,8 @@ type part struct {
 	path string
 	// kept says that it was asked for as it is, and dropped that it was deployed.
 	kept, dropped bool
+	// optional says that only a switch brings it out.
+	optional bool
 	// Where it starts in the result's lists. It ends where the next part starts.
 	references, unread, notes int
 	objects                   []*gitops.Object

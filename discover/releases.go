@@ -104,13 +104,13 @@ func (f *finder) followReleases(ctx context.Context) error {
 }
 
 func (w *follower) start() {
-	for _, p := range w.parts {
+	for i, p := range w.parts {
 		if p.path != "" && w.result.HasRelease {
 			p.path = paths.Real(p.path)
 			w.byPath[p.path] = append(w.byPath[p.path], p)
 		}
 		for _, o := range p.objects {
-			o.Home, w.partOf[o] = p.path, p
+			o.Home, o.Render, w.partOf[o] = p.path, i, p
 			w.resolver.Add(o)
 		}
 		if slices.ContainsFunc(p.objects, (*gitops.Object).IsRelease) {

@@ -60,6 +60,8 @@ type Object struct {
 	Doc func() *yaml.Node
 	// Home is the real path of the file, chart or kustomization among the targets that leads to it.
 	Home string
+	// Render tells apart the renders of one Home: a chart's defaults, its profiles and its switches.
+	Render int
 	// Parent is the release object that deploys it, if any.
 	Parent *Object
 

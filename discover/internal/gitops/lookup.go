@@ -96,22 +96,25 @@ func (r *Resolver) inOtherCluster(o, other *Object) bool {
 }
 
 // nearness ranks what o may mean, since a repository for several clusters has several
-// objects of one name. It compares, in order: the folders that lead to both, the
-// release objects that do, whether other is as it is deployed, and its namespace.
+// objects of one name. It compares, in order: the folders that lead to both, whether
+// one render does, the release objects that do, whether other is as it is deployed, and its namespace.
 func nearness(o, other *Object, namespace string) []int {
-	rank := []int{sharedFolders(o, other), 0, 0, 0}
+	rank := []int{sharedFolders(o, other), 0, 0, 0, 0}
+	if o.Render == other.Render {
+		rank[1] = 1
+	}
 	for mine := o.Parent; mine != nil; mine = mine.Parent {
 		for theirs := other.Parent; theirs != nil; theirs = theirs.Parent {
 			if mine == theirs {
-				rank[1]++
+				rank[2]++
 			}
 		}
 	}
 	if other.Parent != nil {
-		rank[2] = 1
+		rank[3] = 1
 	}
 	if other.Namespace == namespace {
-		rank[3] = 1
+		rank[4] = 1
 	}
 	return rank
 }

@@ -64,17 +64,19 @@ type Inputs map[*helm.Install][]*yaml.Node
 // Build runs the kustomization, with no plugins but the built-in ones.
 func (k *Kustomization) Build(inputs Inputs) (*Build, error) {
 	b := &Build{Files: map[string]*File{}, sources: k.sources, routes: map[string][]route{}}
-	disk := &guardedDisk{FileSystem: filesys.MakeFsOnDisk(), build: b, served: map[string][]byte{}}
+	disk := &guardedDisk{FileSystem: filesys.MakeFsOnDisk(), build: b, served: map[string][][]byte{}}
 	added := map[*Kustomization][]string{}
 	for _, each := range k.all() {
-		charts := each.charts
-		if each == k {
-			charts = append([]*helm.Install{nil}, charts...)
+		for _, charts := range k.inflation().uses[each] {
+			if each == k {
+				charts = append([]*helm.Install{nil}, charts...)
+			}
+			first := len(added[each])
+			for _, chart := range charts {
+				added[each] = append(added[each], disk.serveInputs(each, len(added[each]), inputs[chart], chart != nil)...)
+			}
+			disk.serveKustomization(each, added[each][first:], each == k)
 		}
-		for _, chart := range charts {
-			added[each] = append(added[each], disk.serveInputs(each, len(added[each]), inputs[chart], chart != nil)...)
-		}
-		disk.serveKustomization(each, added[each], each == k)
 	}
 	if !k.holdsAnything() && len(added[k]) == 0 {
 		return b, nil
@@ -173,7 +175,8 @@ type guardedDisk struct {
 	filesys.FileSystem
 	build *Build
 	// served is read in place of the disk: the inputs, and the kustomizations as they were loaded.
-	served map[string][]byte
+	// A path has a text for each time that it is read, and the last one stays.
+	served map[string][][]byte
 	// fault is the first refusal, which kustomize may swallow or bury.
 	fault error
 }
@@ -189,7 +192,8 @@ func (d *guardedDisk) serveInputs(k *Kustomization, first int, docs []*yaml.Node
 			object = place.Merge(doc, place.With(nil, "metadata", place.With(nil, "annotations", mark)))
 		}
 		path := k.path(fmt.Sprintf(".rendered-%d.json", first+i))
-		d.served[path], _ = json.Marshal(document.Value(object)) // plain data
+		data, _ := json.Marshal(document.Value(object)) // plain data
+		d.served[path] = [][]byte{data}
 		d.build.Files[path] = &File{input: doc}
 		paths = append(paths, path)
 	}
@@ -200,7 +204,7 @@ func (d *guardedDisk) serveKustomization(k *Kustomization, added []string, isRoo
 	text, _ := k.sources.Disk.ReadFile(k.File) // a generated one has none
 	d.build.Files[RealPath(k.File)] = &File{Text: text}
 	if k.doc != nil && !document.IsMap(k.doc) {
-		d.served[k.File] = text // kustomize will say what is wrong
+		d.served[k.File] = [][]byte{text} // kustomize will say what is wrong
 		return
 	}
 	d.build.Files[RealPath(k.File)].Docs = []*yaml.Node{k.doc}
@@ -215,12 +219,16 @@ func (d *guardedDisk) serveKustomization(k *Kustomization, added []string, isRoo
 	// By way of YAML, so that unquoted values get the types that kustomize would give them.
 	bare := place.Copy(doc, func(n *yaml.Node) { n.HeadComment, n.LineComment, n.FootComment, n.Anchor = "", "", "", "" })
 	data, _ := yaml.Marshal(bare)
-	d.served[k.File], _ = kubeyaml.YAMLToJSON(data)
+	data, _ = kubeyaml.YAMLToJSON(data)
+	d.served[k.File] = append(d.served[k.File], data)
 }
 
 func (d *guardedDisk) ReadFile(path string) ([]byte, error) {
-	if data, ok := d.served[path]; ok {
-		return data, nil
+	if texts, ok := d.served[path]; ok {
+		if len(texts) > 1 {
+			d.served[path] = texts[1:]
+		}
+		return texts[0], nil
 	}
 	if info, err := os.Stat(path); err != nil {
 		return nil, err

@@ -26,7 +26,7 @@ func (l *Loader) takeCharts(ctx context.Context, k *Kustomization) error {
 			Config: helm.Config{
 				// What `helm template` calls a release that is given no name.
 				ReleaseName: cmp.Or(document.String(entry, "releaseName"), "release-name"),
-				Namespace:   cmp.Or(document.String(entry, "namespace"), document.String(k.doc, "namespace")),
+				Namespace:   document.String(entry, "namespace"),
 				KubeVersion: document.String(entry, "kubeVersion"),
 			},
 			SkipTests: document.String(entry, "skipTests") == "true",
@@ -137,4 +137,49 @@ func (l *Loader) valuesFile(ctx context.Context, k *Kustomization, name *yaml.No
 	}
 	k.read = append(k.read, path)
 	return helm.ValuesFile(l.Sources.Name(path), data)
+}
+
+// inflation is the helmCharts of one build. A chart without a namespace takes that of the
+// nearest kustomization on the way to it, so one in a base may be rendered for several.
+type inflation struct {
+	charts []*helm.Install
+	// uses has a kustomization's charts for each time that kustomize comes to it, in order.
+	uses   map[*Kustomization][][]*helm.Install
+	copies map[chartIn]*helm.Install
+}
+
+type chartIn struct {
+	chart     *helm.Install
+	namespace string
+}
+
+// Charts lists the helmCharts of k and those that it uses, which [Kustomization.Build] needs rendered.
+func (k *Kustomization) Charts() []*helm.Install { return k.inflation().charts }
+
+func (k *Kustomization) inflation() *inflation {
+	if k.inflated == nil {
+		k.inflated = &inflation{uses: map[*Kustomization][][]*helm.Install{}, copies: map[chartIn]*helm.Install{}}
+		k.inflated.add(k, "")
+	}
+	return k.inflated
+}
+
+func (f *inflation) add(k *Kustomization, namespace string) {
+	namespace = cmp.Or(document.String(k.doc, "namespace"), namespace)
+	var charts []*helm.Install
+	for _, chart := range k.charts {
+		key := chartIn{chart, cmp.Or(chart.Config.Namespace, namespace)}
+		if f.copies[key] == nil {
+			copied := *chart
+			copied.Config.Namespace = key.namespace
+			f.copies[key], f.charts = &copied, append(f.charts, &copied)
+		}
+		charts = append(charts, f.copies[key])
+	}
+	if len(charts) > 0 || len(f.uses[k]) == 0 {
+		f.uses[k] = append(f.uses[k], charts)
+	}
+	for _, other := range slices.Concat(k.bases, k.components, k.plugins) {
+		f.add(other, namespace)
+	}
 }

@@ -44,6 +44,8 @@ type Kustomization struct {
 	components []*Kustomization
 	plugins    []*Kustomization
 	charts     []*helm.Install
+	// inflated is nil until it is asked for.
+	inflated *inflation
 	// read are the charts' values files.
 	read []string
 	gaps []*place.Gap
@@ -228,15 +230,6 @@ func (k *Kustomization) all() []*Kustomization {
 		}
 	}
 	return all
-}
-
-// Charts lists the helmCharts of k and those that it uses, which [Kustomization.Build] needs rendered.
-func (k *Kustomization) Charts() []*helm.Install {
-	var charts []*helm.Install
-	for _, other := range k.all() {
-		charts = append(charts, other.charts...)
-	}
-	return charts
 }
 
 // Gaps lists the remote resources and the charts that could not be had, and that a build leaves out.
