@@ -46,7 +46,7 @@ func asciiOffsets(data, letter []byte) []int {
 	afterCR := false
 	for i := 0; i+width <= len(data); i += width {
 		c := data[i+low]
-		isASCII := c < utf8.RuneSelf && bytes.Count(data[i:i+width], []byte{0}) == width-1
+		isASCII := c != 0 && c < utf8.RuneSelf && bytes.Count(data[i:i+width], []byte{0}) == width-1
 		if isASCII && (c != '\n' || !afterCR) {
 			offsets = append(offsets, i)
 		}

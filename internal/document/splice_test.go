@@ -19,7 +19,7 @@ func TestApplyKeepsEveryOtherByte(t *testing.T) {
 		unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
 		utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), utf32.UTF32(utf32.BigEndian, utf32.UseBOM),
 	}
-	pieces := []string{"a: ", "é ", "€ ", "𝄞", "\u0a0d", "\n", "\r\n", "\r", "\t", "1.2"}
+	pieces := []string{"a: ", "é ", "€ ", "𝄞", "😀", "一", "\u0a0d", "\n", "\r\n", "\r", "\t", "1.2"}
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 2000 {
 		enc, written := encodings[random.IntN(len(encodings))], "# "
