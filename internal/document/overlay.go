@@ -1,6 +1,7 @@
 package document
 
 import (
+	"errors"
 	"os"
 
 	"github.com/archcheck/archcheck/internal/paths"
@@ -10,17 +11,22 @@ import (
 // [paths.Real] names. A nil Overlay reads the disk.
 type Overlay map[string][]byte
 
-func (o Overlay) lookup(path string) (data []byte, ok bool) {
-	if len(o) > 0 {
-		data, ok = o[paths.Real(path)]
+// lookup returns the content that stands for a file, or nil. An overlay is for a
+// second reading, in which a pipe would be empty or would never open.
+func (o Overlay) lookup(path string) ([]byte, error) {
+	if len(o) == 0 {
+		return nil, nil
 	}
-	return data, ok
+	if info, err := os.Stat(path); err == nil && info.Mode()&os.ModeNamedPipe != 0 {
+		return nil, &Error{File: path, Err: errors.New("a pipe can be read only once")}
+	}
+	return o[paths.Real(path)], nil
 }
 
 // Bytes is [ReadBytes] of a file, through the overlay.
 func (o Overlay) Bytes(path string) ([]byte, error) {
-	if data, ok := o.lookup(path); ok {
-		return data, nil
+	if data, err := o.lookup(path); data != nil || err != nil {
+		return data, err
 	}
 	file, err := os.Open(path)
 	if err != nil {
@@ -32,7 +38,11 @@ func (o Overlay) Bytes(path string) ([]byte, error) {
 
 // ReadFile is [ReadFile] through the overlay.
 func (o Overlay) ReadFile(path string) ([]byte, error) {
-	if data, ok := o.lookup(path); ok {
+	data, err := o.lookup(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case data != nil:
 		return Text(data)
 	}
 	return ReadFile(path)
