@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -133,7 +134,11 @@ func (all *files) locatePart(places []report.Setting, written string, p part) ([
 		if len(sites) > 0 {
 			return sites, nil
 		}
-		if found, err := line.locateValue(p.spellings); found != nil || err != nil {
+		found, err := line.locateValue(p.spellings)
+		if found != nil && line.isChartVersion() {
+			return nil, fmt.Errorf("%s is the chart's own version, which names its release: give the image a tag of its own", line.where)
+		}
+		if found != nil || err != nil {
 			return found, err
 		}
 	}
@@ -156,6 +161,11 @@ type sourceLine struct {
 	start int
 	// inBlock says that it is the text of a block scalar, where quotes are no syntax.
 	inBlock bool
+}
+
+// isChartVersion goes by the line as well as the key, which may be an alias of it.
+func (l sourceLine) isChartVersion() bool {
+	return path.Base(l.file.name) == "Chart.yaml" && (l.key == "version" || strings.HasPrefix(l.code, "version:"))
 }
 
 func (all *files) lineAt(at report.Setting) (sourceLine, error) {
