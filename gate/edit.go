@@ -37,6 +37,12 @@ func (g *Gate) edit(ctx context.Context, r *report.Report, write, bump bool) ([]
 	}
 }
 
+// PlanEdits gives the findings of r, which [Gate.Verify] returned, the edits that
+// [Gate.Fix] would make first. It writes nothing.
+func (g *Gate) PlanEdits(ctx context.Context, r *report.Report) {
+	edit.Make(ctx, g.sources(), r, false)
+}
+
 // verifyAnew reads the targets again, and verifies them.
 func (g *Gate) verifyAnew(ctx context.Context) (*report.Report, error) {
 	found, err := g.findAgain(ctx, nil)

@@ -171,7 +171,7 @@ type Finding struct {
 	PlatformAt int `json:"-"`
 	// Steps are what Remedy was printed from.
 	Steps []Step `json:"-"`
-	// Edits are the planned changes of the source that mend it. Only fix sets them.
+	// Edits are the planned changes of the source that mend it. Verifying alone does not set them.
 	Edits []Edit `json:"-"`
 }
 

@@ -48,6 +48,10 @@ func (f *outputFlags) formats() []string {
 	return names
 }
 
+func (f *outputFlags) has(as format.Format) bool {
+	return slices.ContainsFunc(f.destinations, func(d destination) bool { return d.format == as })
+}
+
 func (f *outputFlags) String() string { return "" }
 func (f *outputFlags) Type() string   { return "format" }
 

@@ -1,6 +1,10 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/archcheck/archcheck/report/format"
+)
 
 func newVerify() *cobra.Command {
 	var flags gateFlags
@@ -37,6 +41,11 @@ The releases of Flux, Argo CD and k3s are followed to what they deploy.`,
 			r, err := g.Verify(s.ctx)
 			if err != nil {
 				return err
+			}
+			if out.has(format.SARIF) {
+				unmute := muteLibraries() // the targets are read again to try the edits
+				g.PlanEdits(s.ctx, r)
+				unmute()
 			}
 			return s.finish(&out, r)
 		},
