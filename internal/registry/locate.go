@@ -106,18 +106,21 @@ func (c *Client) locateOnDisk(ctx context.Context, released imageref.Ref, from, 
 		return ref, err
 	}
 	below, _ := imageref.CutPrefix(released.Repository(), from)
-	shared := strings.HasPrefix(below, "/")
+	if !strings.HasPrefix(below, "/") {
+		below = ""
+	}
+	shared := below != ""
 	switch {
 	case shared && ref.Version() != "":
 		return ref, fmt.Errorf("%s is one image, so it cannot stand for every repository under %s", to, from)
 	case ref.Version() != "" && released.Digest == "":
 		return ref, nil
 	case shared && disk.Detect(ref.Path) == "":
-		ref.Path, shared = path.Join(ref.Path, below), false
+		ref.Path, below = path.Join(ref.Path, below), ""
 	}
 	ref.Digest = released.Digest
 	if ref.Tag == "" && released.Tag != "" {
-		ref.Tag, err = c.OnDisk(ref).NameOf(ctx, released, shared)
+		ref.Tag, err = c.OnDisk(ref).NameOf(ctx, released, below)
 	}
 	return ref, err
 }

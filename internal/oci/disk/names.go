@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -103,9 +104,9 @@ func labels(entries []*entry) string {
 }
 
 // NameOf returns the name under which r holds the image that will be released as
-// ref, or ref's own if it has none. shared says that r stands for several
-// repositories, so that an image must be named for this one.
-func (r *Repository) NameOf(ctx context.Context, ref imageref.Ref, shared bool) (string, error) {
+// ref, or ref's own if it has none. If r stands for all the repositories under a
+// prefix, below is the rest of ref's, as in /team/app, and an image must be named for it.
+func (r *Repository) NameOf(ctx context.Context, ref imageref.Ref, below string) (string, error) {
 	if err := r.open(ctx); err != nil {
 		return "", err
 	}
@@ -114,11 +115,13 @@ func (r *Repository) NameOf(ctx context.Context, ref imageref.Ref, shared bool) 
 		return released, nil
 	}
 	// It may have been built under a local name, or that of a staging registry.
+	ending, prefix := cmp.Or(below, "/"+path.Base(ref.Path)), strings.TrimSuffix(ref.Repository(), below)
 	found := r.where(func(name string) bool {
 		built, ok := fullName(name)
-		return ok && built.Tag == ref.Tag && path.Base(built.Path) == path.Base(ref.Path)
+		neighbour := below != "" && strings.HasPrefix(built.Repository(), prefix+"/")
+		return ok && built.Tag == ref.Tag && strings.HasSuffix("/"+built.Path, ending) && !neighbour
 	})
-	if len(found) == 0 && !shared {
+	if len(found) == 0 && below == "" {
 		if single(r.images()) {
 			return "", nil
 		}
