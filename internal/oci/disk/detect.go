@@ -79,9 +79,9 @@ func ParseArgument(argument string) (imageref.Ref, error) {
 		if _, err := os.Stat(argument); err != nil {
 			return imageref.Ref{}, err
 		}
-		return imageref.Ref{}, fmt.Errorf("%s is neither an OCI archive nor a Docker archive", argument)
+		return imageref.Ref{}, fmt.Errorf("%s is neither an OCI archive nor a Docker archive, plain or gzipped", argument)
 	}
 	return imageref.Parse(argument)
 }
 
-var archiveName = regexp.MustCompile(`\.(tar|tgz|tar\.gz)$`)
+var archiveName = regexp.MustCompile(`\.(tar|tgz|tar\.(gz|zst|xz|bz2))$`)

@@ -92,7 +92,7 @@ func (r *Repository) list(ctx context.Context, info fs.FileInfo) (err error) {
 	}
 	// Docker 25 writes both, but leaves an image that was saved by its digest out
 	// of the index: https://github.com/moby/moby/issues/47210
-	if err == nil && hasList && len(r.entries) == 0 {
+	if err == nil && hasList {
 		err = r.listSaved()
 	}
 	if err == nil && len(r.entries) == 0 {

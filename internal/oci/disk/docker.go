@@ -21,13 +21,22 @@ const dockerList = "manifest.json"
 // savedImage is an image of a Docker archive, which has no manifest.
 type savedImage = tarball.Descriptor
 
+// listSaved adds the images of manifest.json. Beside an index that has images, it
+// adds those with no name, and only if the index has too few.
 func (r *Repository) listSaved() error {
 	var list tarball.Manifest
 	if err := r.decode(dockerList, &list); err != nil {
 		return err
 	}
-	for i, image := range list {
-		r.entries = append(r.entries, &entry{position: fmt.Sprint("@", i), names: image.RepoTags, saved: &image})
+	indexed := map[digest.Digest]bool{}
+	for _, e := range r.entries {
+		indexed[e.digest] = true
+	}
+	for _, image := range list {
+		leftOut := len(list) > len(indexed) && len(image.RepoTags) == 0
+		if len(indexed) == 0 || leftOut {
+			r.entries = append(r.entries, &entry{position: fmt.Sprint("@", len(r.entries)), names: image.RepoTags, saved: &image})
+		}
 	}
 	return nil
 }
@@ -87,7 +96,7 @@ func (r *Repository) convert(ctx context.Context, image *savedImage) (_ digest.D
 func (r *Repository) convertUntil(ctx context.Context, d digest.Digest) (failure error) {
 	for _, e := range r.entries {
 		if _, ok := r.converted.Load(d); ok || e.saved == nil {
-			break
+			continue
 		}
 		if _, err := r.convert(ctx, e.saved); err != nil {
 			failure = err
