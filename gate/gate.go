@@ -176,14 +176,20 @@ func (g *Gate) verifyEach(ctx context.Context) ([]*report.Report, error) {
 // judge joins the releases' reports, and gives the verdict on the whole.
 func (g *Gate) judge(parts []*report.Report) *report.Report {
 	all := g.combine(parts)
-	if unused := registry.Of(g.opts.Client).UnusedRewrites(); len(unused) > 0 {
-		all.Notes = append(all.Notes, "These rewrites matched no image: "+phrase.List(unused)+".")
-	}
+	all.Notes = append(all.Notes, g.rewriteNotes()...)
 	all.Judge(g.opts.Verify.FailOn)
 	if g.opts.Strict && all.Result == report.Pass && len(all.Skipped) > 0 {
 		all.Result = report.Incomplete
 	}
 	return all
+}
+
+func (g *Gate) rewriteNotes() []string {
+	unused := registry.Of(g.opts.Client).UnusedRewrites()
+	if len(unused) == 0 {
+		return nil
+	}
+	return []string{"These rewrites matched no image: " + phrase.List(unused) + "."}
 }
 
 func (g *Gate) combine(parts []*report.Report) *report.Report {

@@ -44,6 +44,9 @@ func (g *Gate) Promote(ctx context.Context, publisher *publish.Publisher, opts P
 	if opts.Released == nil || registry.Of(opts.Released).HasRewrites() {
 		return nil, errors.New("the options need a client with no rewrites")
 	}
+	if len(g.opts.Verify.Unreleased) > 0 {
+		return nil, errors.New("--unreleased is for a pull request: here it would publish a release without its images")
+	}
 	staging := *g
 	staging.opts.Verify.Staged = true
 	staged, err := staging.Verify(ctx)
@@ -79,7 +82,7 @@ func (g *Gate) Promote(ctx context.Context, publisher *publish.Publisher, opts P
 	if err != nil {
 		return result, err
 	}
-	released.Notes = append(released.Notes, notes...)
+	released.Notes = slices.Concat(released.Notes, notes, g.rewriteNotes())
 	result.Report, result.Released = released, true
 	return result, nil
 }

@@ -44,7 +44,8 @@ type Options struct {
 	// FailOn is the severity that fails the run: [report.Error] unless set.
 	FailOn report.Severity
 	// Staged says that the client's rewrites lead to images that are yet to be
-	// released, and not to copies, so that no remedy is to copy them again.
+	// released, and not to copies, so that no remedy is to copy them again. Their
+	// visibility is not listed as skipped: the caller checks it after the release.
 	Staged bool
 	// Flags are words to add to the archcheck commands that remedies suggest.
 	Flags []string

@@ -43,7 +43,9 @@ finishes what the first left undone.`,
 	cmd.Flags().StringArrayVar(&f.from, "from", nil, "names that start with `RELEASED=STAGING` are staged at STAGING, in a registry or on disk (repeatable; required)")
 	f.write.register(cmd, "allow moving a released tag that holds another image")
 	f.gate.register(cmd)
-	_ = cmd.Flags().MarkHidden("rewrite") // it is there to be refused
+	// These are there to be refused.
+	_ = cmd.Flags().MarkHidden("rewrite")
+	_ = cmd.Flags().MarkHidden("unreleased")
 	f.out.register(cmd)
 	return cmd
 }
@@ -112,7 +114,7 @@ func (f *promoteFlags) footer(p *gate.Promotion) string {
 	case p.Result != report.Pass:
 		return "The staged release did not pass, so nothing was written."
 	case f.write.dryRun:
-		return "Dry run: nothing was written."
+		return "Dry run: nothing was written, so visibility was not checked."
 	}
 	return "The staged release passed, but it is not published whole."
 }

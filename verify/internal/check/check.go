@@ -135,6 +135,7 @@ func (s *subject) check() []finding {
 		findings = append(findings, s.apply(byAccess)...)
 		switch {
 		case s.visibility == report.Any:
+		case s.run.Staged && s.image.Rewritten != "": // it is checked once it is released
 		case s.ref.OnDisk():
 			findings = append(findings, s.skipped("visibility", "it is on disk, and has none before it is pushed")...)
 		case s.image.Rewritten != "":
