@@ -145,7 +145,9 @@ func (g *Gate) Verify(ctx context.Context) (*report.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	return g.judge(parts), nil
+	all := g.judge(parts)
+	all.Notes = append(all.Notes, g.doubtfulImages(ctx, all)...)
+	return all, nil
 }
 
 // verifyEach returns a report for each release. They read their verdicts one after

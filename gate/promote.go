@@ -57,6 +57,9 @@ func (g *Gate) Promote(ctx context.Context, publisher *publish.Publisher, opts P
 	if staged.Result != report.Pass {
 		return result, nil
 	}
+	if doubts := g.doubtfulImages(ctx, staged); len(doubts) > 0 {
+		return result, oci.Mark(fmt.Errorf("%s\nBuild it under its released name or, if it is the right image, select it: put :@0 after the path", doubts[0]), publish.ErrRefused)
+	}
 	images, notes, err := g.stagedImages(ctx, staged)
 	if err != nil {
 		return result, err

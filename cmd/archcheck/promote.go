@@ -113,6 +113,8 @@ func (f *promoteFlags) footer(p *gate.Promotion) string {
 		return "The release is published. This is what its released names hold:"
 	case p.Result != report.Pass:
 		return "The staged release did not pass, so nothing was written."
+	case len(p.Changes) == 0:
+		return "Nothing was written."
 	case f.write.dryRun:
 		return "Dry run: nothing was written, so visibility was not checked."
 	}
