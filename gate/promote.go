@@ -114,6 +114,9 @@ func (g *Gate) stagedImages(ctx context.Context, r *report.Report) (images []pub
 			notes = append(notes, image.Image+" is not promoted, since the release may never pull it. Name it as a target to promote it.")
 			continue
 		}
+		if opened, ok := client.Opened.Load(image.Image); ok && opened != image.Digest {
+			return nil, nil, fmt.Errorf("%s changed in staging while it was verified: run this again", image.Image)
+		}
 		source, err := client.Locate(ctx, image.Image)
 		if err != nil {
 			return nil, nil, err

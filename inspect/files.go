@@ -63,6 +63,7 @@ func (c *Client) layersOf(ctx context.Context, image string) (oci.Repository, []
 	if err != nil {
 		return nil, nil, err
 	}
+	c.registry.Opened.Store(image, m.Digest.String())
 	if !m.IsIndex() {
 		return repo, m.Layers, nil
 	}

@@ -28,6 +28,9 @@ type Client struct {
 	rewrites map[string]string
 	// rewritten holds the prefixes that have matched.
 	rewritten sync.Map
+	// Opened maps the name of each chart, bundle or catalog whose files were read to
+	// the digest, as a string, that it had then.
+	Opened sync.Map
 	// disks holds the layouts and archives, by path.
 	disks *sync.Map
 
