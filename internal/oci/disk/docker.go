@@ -25,7 +25,8 @@ type savedImage = tarball.Descriptor
 // adds those with no name, and only if the index has too few.
 func (r *Repository) listSaved() error {
 	var list tarball.Manifest
-	if err := r.decode(dockerList, &list); err != nil {
+	// A layout may hold other files, under any name.
+	if err := r.decode(dockerList, &list); err != nil && len(r.entries) == 0 {
 		return err
 	}
 	indexed := map[digest.Digest]bool{}
