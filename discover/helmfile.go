@@ -3,6 +3,7 @@ package discover
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"regexp"
 
@@ -33,7 +34,7 @@ func (f *finder) helmfile(s source) {
 	}
 	f.unread(Unread{
 		Name: name, Origin: report.Origin{Via: report.Declared, File: name, Line: line}, Check: report.Unresolved,
-		Err: errors.New("it is a helmfile, whose releases are not followed"),
+		Err: fmt.Errorf("it is a helmfile, whose releases are not followed%.0w", errors.ErrUnsupported),
 		Remedy: remedy.Say("Exclude it in the policy, and check what it renders:").
 			Show(remedy.Line("helmfile", "template", "--file", name) + " | archcheck verify -"),
 	})

@@ -78,10 +78,14 @@ func settled(r *report.Report, err error) (*report.Report, error) {
 	if err != nil {
 		return nil, err
 	}
+	noneRead := !slices.ContainsFunc(r.Images, func(image report.Image) bool { return image.Digest != "" })
 	unreachable := slices.ContainsFunc(r.Findings, func(f report.Finding) bool {
+		if noneRead {
+			return f.Check == report.Unreachable || f.Check == report.Unresolved
+		}
 		return f.Check == report.Unreachable && f.Severity == report.Error
 	})
-	if unreachable || !slices.ContainsFunc(r.Images, func(image report.Image) bool { return image.Digest != "" }) {
+	if unreachable || noneRead {
 		return nil, &UnsettledError{r, unreachable}
 	}
 	return r, nil

@@ -2,6 +2,7 @@ package starter
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"path"
 	"path/filepath"
@@ -84,6 +85,8 @@ func (d *Draft) accommodate(u discover.Unread, targets []string, found *discover
 		if !d.addProfile(u.Name, u.Err, find) {
 			d.exclude(exclusion{glob: d.globFor(u.Origin.Written), why: "It cannot be read: " + brief(u.Err)})
 		}
+	case u.Check == report.Unresolved && !errors.Is(u.Err, errors.ErrUnsupported):
+		// A login, a --source or another try may settle it, and an exclusion would hide it for good.
 	case chart != "":
 		d.exclude(exclusion{glob: d.globFor(chart), why: "It could not be read whole: " + u.Name + ": " + brief(u.Err)})
 	case u.Check == report.Unresolved && file != "" && !namesOthers():
