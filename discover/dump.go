@@ -31,20 +31,16 @@ func (f *finder) dump(name string, text []byte) bool {
 		return false
 	}
 	start := len(f.result.References)
-	read := func(object *yaml.Node) {
-		f.add(name, f.object(object)...)
-		f.collect(objectsIn(f.relative(name), []*yaml.Node{object}))
-	}
 	f.links = imagescan.Link(configMaps)
 	document.EachObjectApart(text, func(object *yaml.Node, kind string) {
 		if kind != "ConfigMap" {
 			f.links.MoveTo(object)
-			read(object)
+			f.recordRaw(name, object)
 		}
 	})
 	// These come last, since the variables that take their values say which are images.
 	for _, configMap := range configMaps {
-		read(configMap)
+		f.recordRaw(name, configMap)
 	}
 	locate(f.result.References[start:], splitLines(text))
 	return true

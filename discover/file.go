@@ -91,17 +91,16 @@ func (f *finder) manifests(name string, text []byte, docs []*yaml.Node) error {
 			continue
 		}
 		stray := !isManifest(doc) // such as the "Pulled:" lines that helm prints first
-		for _, ref := range f.object(doc) {
-			if stray && ref.Workload == nil {
-				ref.Origin.Via, ref.Split = report.Guess, false
+		refs := f.recordRaw(name, doc)
+		for i := range refs {
+			if stray && refs[i].Workload == nil {
+				refs[i].Origin.Via, refs[i].Split = report.Guess, false
 			}
-			f.add(name, ref)
 		}
 	}
 	if refs := f.result.References[start:]; len(refs) > 0 {
 		locate(refs, splitLines(text))
 	}
-	f.collect(objectsIn(f.relative(name), docs))
 	return nil
 }
 

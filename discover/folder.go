@@ -57,9 +57,12 @@ func (f *finder) folderCharts(ctx context.Context, charts []string) error {
 		return err
 	}
 	for _, chart := range charts {
-		// Values from the user ask for the chart as it is, whoever else deploys it.
-		f.enter(chart).kept = len(f.helm.files)+len(f.helm.flags)+len(f.profilesFor(chart)) > 0
-		if err := f.tolerate(ctx, chart, f.chart(ctx, chart)); err != nil {
+		err := f.readPart(ctx, chart, func() error {
+			// Values from the user ask for the chart as it is, whoever else deploys it.
+			f.currentPart().kept = len(f.helm.files)+len(f.helm.flags)+len(f.profilesFor(chart)) > 0
+			return f.chart(ctx, chart)
+		})
+		if err != nil {
 			return err
 		}
 	}
@@ -69,6 +72,7 @@ func (f *finder) folderCharts(ctx context.Context, charts []string) error {
 // namedKustomization builds the kustomization in dir, and adds the files that it uses to used.
 func (f *finder) namedKustomization(ctx context.Context, dir string, used map[string]bool) error {
 	f.enter(dir)
+	defer f.enter("")
 	k, err := f.loader(dir).Load(ctx, dir)
 	if err != nil {
 		return f.kustomizeError(err)
@@ -83,12 +87,14 @@ func (f *finder) kustomizations(ctx context.Context, root string, dirs []string,
 	loader.Prefetch(ctx, dirs)
 	loaded := map[string]*kustomize.Kustomization{}
 	for _, dir := range dirs {
-		f.enter(dir)
-		k, err := loader.Load(ctx, dir)
-		if err == nil && !k.Component {
-			loaded[dir] = k
-		}
-		if err := f.tolerate(ctx, dir, f.kustomizeError(err)); err != nil {
+		err := f.readPart(ctx, dir, func() error {
+			k, err := loader.Load(ctx, dir)
+			if err == nil && !k.Component {
+				loaded[dir] = k
+			}
+			return f.kustomizeError(err)
+		})
+		if err != nil {
 			return err
 		}
 	}
@@ -98,10 +104,9 @@ func (f *finder) kustomizations(ctx context.Context, root string, dirs []string,
 		if k == nil {
 			continue
 		}
-		f.enter(dir)
 		if loader.Used(k) {
 			bases = append(bases, dir)
-		} else if err := f.tolerate(ctx, dir, f.build(ctx, k, used)); err != nil {
+		} else if err := f.readPart(ctx, dir, func() error { return f.build(ctx, k, used) }); err != nil {
 			return err
 		}
 	}
@@ -115,12 +120,10 @@ func (f *finder) kustomizations(ctx context.Context, root string, dirs []string,
 func (f *finder) folderFiles(ctx context.Context, files []string) error {
 	var projects []compose.Source
 	for _, path := range files {
-		f.enter(path)
-		if err := f.tolerate(ctx, path, f.folderFile(path, &projects)); err != nil {
+		if err := f.readPart(ctx, path, func() error { return f.folderFile(path, &projects) }); err != nil {
 			return err
 		}
 	}
-	f.enter("")
 	return f.composeFiles(projects, func(file string, err error) error { return f.tolerate(ctx, file, err) })
 }
 

@@ -29,7 +29,8 @@ var podPaths = map[string][]string{
 }
 
 // object returns the references of a Kubernetes object or a list of them.
-// Their origins have the lines of the parsed text, and no file.
+// Their origins have the lines of the parsed text, and no file. Release objects
+// among them are not followed: [finder.recordRaw] does both.
 func (f *finder) object(doc *yaml.Node) []Reference {
 	var refs []Reference
 	document.EachObject(doc, func(object *yaml.Node, kind string) {

@@ -1,6 +1,7 @@
 package discover
 
 import (
+	"context"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
@@ -55,6 +56,14 @@ func (f *finder) enter(path string) *part {
 	return p
 }
 
+// readPart reads the file, chart or kustomization at path as a part, and records an error as its fault.
+// What is read outside it belongs to no path, and so is never taken back.
+func (f *finder) readPart(ctx context.Context, path string, read func() error) error {
+	f.enter(path)
+	defer f.enter("")
+	return f.tolerate(ctx, path, read())
+}
+
 func (f *finder) currentPart() *part { return f.parts[len(f.parts)-1] }
 
 // record adds the references of objects to the result, and collects them.
@@ -63,6 +72,17 @@ func (f *finder) record(objects []object) {
 		f.add(o.file, o.refs...)
 	}
 	f.collect(objects)
+}
+
+// recordRaw records the objects of a document as they are written in a file. It returns their references, which the caller may change.
+func (f *finder) recordRaw(file string, doc *yaml.Node) []Reference {
+	start := len(f.result.References)
+	objects := objectsIn(f.relative(file), []*yaml.Node{doc})
+	for i, o := range objects {
+		objects[i].refs = f.single(o.doc, o.kind)
+	}
+	f.record(objects)
+	return f.result.References[start:]
 }
 
 // collect keeps the release objects among objects, and what they may name.
