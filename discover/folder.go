@@ -15,6 +15,7 @@ import (
 	"github.com/archcheck/archcheck/discover/internal/compose"
 	"github.com/archcheck/archcheck/discover/internal/kustomize"
 	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/paths"
 	"github.com/archcheck/archcheck/internal/phrase"
 )
 
@@ -110,7 +111,7 @@ func (f *finder) kustomizations(ctx context.Context, root string, dirs []string,
 			return err
 		}
 	}
-	bases = slices.DeleteFunc(bases, func(dir string) bool { return used[kustomize.RealPath(loaded[dir].File)] })
+	bases = slices.DeleteFunc(bases, func(dir string) bool { return used[paths.Real(loaded[dir].File)] })
 	if len(bases) == 0 || len(bases) == len(dirs) {
 		return nil
 	}

@@ -17,17 +17,18 @@ import (
 	"github.com/archcheck/archcheck/discover/internal/place"
 	"github.com/archcheck/archcheck/discover/internal/tree"
 	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/paths"
 	"github.com/archcheck/archcheck/report"
 )
 
 // loader returns a loader of the kustomizations in or under a path.
 func (f *finder) loader(path string) *kustomize.Loader {
-	return &kustomize.Loader{Sources: f.sources, Home: kustomize.RealPath(path)}
+	return &kustomize.Loader{Sources: f.sources, Home: paths.Real(path)}
 }
 
 // build records the references of k, and adds the real paths that it uses to used.
 func (f *finder) build(ctx context.Context, k *kustomize.Kustomization, used map[string]bool) error {
-	objects, paths, err := f.buildObjects(ctx, nil, k, nil, nil)
+	objects, files, err := f.buildObjects(ctx, nil, k, nil, nil)
 	if err != nil && len(k.Gaps()) > 0 {
 		// What is missing may be the cause.
 		err = &place.Gap{File: f.sources.Name(k.File), Remedy: k.Gaps()[0].Remedy, Err: fmt.Errorf("it does not build without what could not be fetched: %w", f.sources.Explain(err))}
@@ -35,7 +36,7 @@ func (f *finder) build(ctx context.Context, k *kustomize.Kustomization, used map
 	if err != nil {
 		return f.kustomizeError(err)
 	}
-	for _, path := range paths {
+	for _, path := range files {
 		used[path] = true
 	}
 	f.record(objects)
@@ -130,6 +131,6 @@ func (f *finder) gitTarget(ctx context.Context, target string) (bool, error) {
 	return true, f.build(ctx, k, map[string]bool{})
 }
 
-func withoutUsed(paths []string, used map[string]bool) []string {
-	return slices.DeleteFunc(paths, func(path string) bool { return len(used) > 0 && used[kustomize.RealPath(path)] })
+func withoutUsed(files []string, used map[string]bool) []string {
+	return slices.DeleteFunc(files, func(path string) bool { return len(used) > 0 && used[paths.Real(path)] })
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/archcheck/archcheck/discover/internal/kustomize"
 	"github.com/archcheck/archcheck/internal/document"
 	"github.com/archcheck/archcheck/internal/oci/disk"
+	"github.com/archcheck/archcheck/internal/paths"
 )
 
 // listing is what a folder holds, sorted by who reads it.
@@ -50,7 +51,7 @@ func isForeignFolder(dir string) bool {
 }
 
 func (w *walker) walk(ctx context.Context, dir string, rules ignores, kustomized bool) error {
-	resolved := kustomize.RealPath(dir)
+	resolved := paths.Real(dir)
 	if w.entered[resolved] {
 		return ctx.Err()
 	}

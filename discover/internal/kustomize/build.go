@@ -22,13 +22,14 @@ import (
 	"github.com/archcheck/archcheck/discover/internal/place"
 	"github.com/archcheck/archcheck/discover/internal/tree"
 	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/paths"
 	"github.com/archcheck/archcheck/report"
 )
 
 // Build is the output of a kustomization.
 type Build struct {
 	Resources []Resource
-	// Files holds every file that was read, by its [RealPath].
+	// Files holds every file that was read, by its [paths.Real].
 	Files map[string]*File
 
 	sources *tree.Set
@@ -96,7 +97,7 @@ func (k *Kustomization) Build(inputs Inputs) (*Build, error) {
 	}
 	b.indexGenerators(k)
 	for _, resource := range built.Resources() {
-		file := RealPath(k.File)
+		file := paths.Real(k.File)
 		if origin, err := resource.GetOrigin(); err == nil && origin != nil {
 			if path := k.path(cmp.Or(origin.Path, origin.ConfiguredIn)); b.Files[path] != nil {
 				file = path
@@ -183,7 +184,7 @@ type guardedDisk struct {
 
 // serveInputs makes a file of each object, and returns their paths.
 func (d *guardedDisk) serveInputs(k *Kustomization, first int, docs []*yaml.Node, fromHelm bool) []string {
-	var paths []string
+	var files []string
 	for i, doc := range docs {
 		object := doc
 		if fromHelm {
@@ -195,19 +196,19 @@ func (d *guardedDisk) serveInputs(k *Kustomization, first int, docs []*yaml.Node
 		data, _ := json.Marshal(document.Value(object)) // plain data
 		d.served[path] = [][]byte{data}
 		d.build.Files[path] = &File{input: doc}
-		paths = append(paths, path)
+		files = append(files, path)
 	}
-	return paths
+	return files
 }
 
 func (d *guardedDisk) serveKustomization(k *Kustomization, added []string, isRoot bool) {
 	text, _ := k.sources.Disk.ReadFile(k.File) // a generated one has none
-	d.build.Files[RealPath(k.File)] = &File{Text: text}
+	d.build.Files[paths.Real(k.File)] = &File{Text: text}
 	if k.doc != nil && !document.IsMap(k.doc) {
 		d.served[k.File] = [][]byte{text} // kustomize will say what is wrong
 		return
 	}
-	d.build.Files[RealPath(k.File)].Docs = []*yaml.Node{k.doc}
+	d.build.Files[paths.Real(k.File)].Docs = []*yaml.Node{k.doc}
 	doc := k.doc
 	for _, path := range added {
 		doc = place.Append(doc, "resources", place.String(&yaml.Node{}, filepath.Base(path)))
@@ -243,7 +244,7 @@ func (d *guardedDisk) ReadFile(path string) ([]byte, error) {
 }
 
 func (d *guardedDisk) read(path string) ([]byte, error) {
-	resolved, sources := RealPath(path), d.build.sources
+	resolved, sources := paths.Real(path), d.build.sources
 	text, err := sources.Disk.ReadFile(path)
 	if errors.Is(err, document.ErrBinary) {
 		d.build.Files[resolved] = &File{fault: err}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/archcheck/archcheck/discover/internal/place"
 	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/paths"
 )
 
 // Edits are what a controller writes into a kustomization before it builds it. The nodes are placed.
@@ -26,7 +27,7 @@ type Edits struct {
 
 // Edit reads the kustomization in dir as if the edits were written in it.
 func (l *Loader) Edit(ctx context.Context, dir string, e Edits) (*Kustomization, error) {
-	dir = RealPath(dir)
+	dir = paths.Real(dir)
 	k := &Kustomization{File: filepath.Join(dir, "kustomization.yaml"), sources: l.Sources, doc: place.Append(nil, "resources", e.Resources...)}
 	if file := FileIn(dir); file != "" {
 		var err error

@@ -143,7 +143,7 @@ const maxFetches = 64
 func (l *Loader) Prefetch(ctx context.Context, dirs []string) {
 	var all []*Kustomization
 	for _, dir := range dirs {
-		if k, err := l.parse(FileIn(RealPath(dir))); err == nil {
+		if k, err := l.parse(FileIn(paths.Real(dir))); err == nil {
 			all = append(all, k)
 		}
 	}

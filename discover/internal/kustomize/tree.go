@@ -18,6 +18,7 @@ import (
 	"github.com/archcheck/archcheck/discover/internal/place"
 	"github.com/archcheck/archcheck/discover/internal/tree"
 	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/paths"
 )
 
 // Limits on the kustomizations that one builds on.
@@ -69,17 +70,6 @@ func FileIn(dir string) string {
 	return ""
 }
 
-// RealPath returns path as this package gives it.
-func RealPath(path string) string {
-	if abs, err := filepath.Abs(path); err == nil {
-		path = abs
-	}
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	return path
-}
-
 // Loader reads kustomizations, each once.
 type Loader struct {
 	// Sources reads their files, and gets what is remote.
@@ -98,7 +88,7 @@ func (l *Loader) Used(k *Kustomization) bool { return l.used[k] }
 // Load reads the kustomization in dir, and those that it uses. Its error is a
 // [*place.Gap] for what cannot be followed, and a [*document.Error] for a fault that has a place.
 func (l *Loader) Load(ctx context.Context, dir string) (*Kustomization, error) {
-	dir = RealPath(dir)
+	dir = paths.Real(dir)
 	file := FileIn(dir)
 	k, seen := l.loaded[dir]
 	switch {
@@ -135,7 +125,7 @@ func (l *Loader) parse(file string) (*Kustomization, error) {
 	}
 	k := &Kustomization{File: file, sources: l.Sources}
 	if len(docs) > 0 {
-		k.doc = place.In(l.Sources.Name(RealPath(file)), docs[0])
+		k.doc = place.In(l.Sources.Name(paths.Real(file)), docs[0])
 	}
 	k.Component = document.String(k.doc, "kind") == "Component"
 	return k, nil
@@ -174,9 +164,9 @@ var folderKeys = []string{"resources", "bases", "components", "generators", "tra
 // path returns the file or folder that k means by name.
 func (k *Kustomization) path(name string) string {
 	if filepath.IsAbs(name) {
-		return RealPath(name)
+		return paths.Real(name)
 	}
-	return RealPath(filepath.Join(filepath.Dir(k.File), name))
+	return paths.Real(filepath.Join(filepath.Dir(k.File), name))
 }
 
 func faultAt(node *yaml.Node, format string, args ...any) error {
