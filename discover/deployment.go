@@ -131,6 +131,9 @@ func (w *follower) deployment(ctx context.Context, o *gitops.Object, d gitops.De
 			objects, used = append(objects, more...), append(used, path)
 		}
 	}
+	if len(objects) == 0 {
+		return nil, nil, d.IfEmpty
+	}
 	return objects, used, nil
 }
 
@@ -171,6 +174,9 @@ func (f *finder) install(ctx context.Context, o *gitops.Object, install *helm.In
 	}
 	release.Manifests = slices.DeleteFunc(release.Manifests, func(m *helm.Manifest) bool { return !install.Keeps(m) })
 	objects := f.renderedObjects(ctx, release, nil)
+	for _, ref := range allReferences(slices.DeleteFunc(slices.Clone(objects), func(o object) bool { return !install.Idles(o.doc) })) {
+		ref.Origin.Via, ref.Split = report.Guess, false
+	}
 	var images []string
 	for _, ref := range allReferences(objects) {
 		images = append(images, ref.Origin.Written, ref.Image)

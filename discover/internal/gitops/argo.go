@@ -256,6 +256,10 @@ func (s *argoSource) directory() error {
 	d := Deployment{Namespace: s.namespace()}
 	err = filepath.WalkDir(s.dir, func(path string, entry fs.DirEntry, err error) error {
 		name := strings.TrimPrefix(filepath.ToSlash(path[len(s.dir):]), "/")
+		if err == nil && !entry.IsDir() && suggestsPlugin(entry.Name()) {
+			// Argo CD picks a plugin by the files that it finds, even if the source names none.
+			d.IfEmpty = place.GapAt(at(s.node, "path"), askTheServer, "its path has no manifests, but %s, which needs a plugin", name)
+		}
 		switch {
 		case err != nil:
 			return err
@@ -277,6 +281,12 @@ func (s *argoSource) directory() error {
 		}
 		return nil
 	})
+	if len(s.Errs) > 0 {
+		d.IfEmpty = nil // the cause is known
+	}
 	s.Deployments = append(s.Deployments, d)
 	return err
 }
+
+// suggestsPlugin reports whether a file belongs to a tool that Argo CD runs as a plugin.
+var suggestsPlugin = regexp.MustCompile(`^(helmfile|cdk8s|helmwave)\.|\.(cue|k|nix|pkl|star|gotmpl|dhall|libsonnet)$`).MatchString

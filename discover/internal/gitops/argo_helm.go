@@ -32,6 +32,7 @@ func (s *argoSource) helm(ctx context.Context, chart *helm.Chart) error {
 			KubeVersion: document.String(settings, "kubeVersion"), SkipSchema: isTrue(settings, "skipSchemaValidation"),
 		},
 		SkipTests: isTrue(settings, "skipTests"), SkipCRDs: isTrue(settings, "skipCrds"),
+		IdleTests: true, // see "Helm --skip-tests" there
 	}
 	for _, version := range document.Items(settings, "apiVersions") {
 		install.Config.APIVersions = append(install.Config.APIVersions, version.Value)

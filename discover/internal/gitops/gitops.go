@@ -137,7 +137,9 @@ type Deployment struct {
 	// Variables are substituted in what the kustomization builds. They may be nil.
 	Variables *Variables
 
-	Files   []string
+	Files []string
+	// IfEmpty, unless it is nil, is the error for Files that hold no object.
+	IfEmpty error
 	Objects []*yaml.Node
 
 	// Namespace is that of the objects that have none.

@@ -21,6 +21,8 @@ type Install struct {
 	// At is the placed node that chooses the chart, and Version the one that chooses its version.
 	At, Version                    *yaml.Node
 	SkipTests, SkipHooks, SkipCRDs bool
+	// IdleTests says that tests are rendered, but run only if they are Argo CD's hooks too.
+	IdleTests bool
 	// HooksBypass says that hooks do not go through post-renderers, as in Helm 3.
 	HooksBypass bool
 }
@@ -30,12 +32,19 @@ func Hooks(object *yaml.Node) string {
 	return document.String(object, "metadata", "annotations", "helm.sh/hook")
 }
 
+func isTest(object *yaml.Node) bool {
+	return !slices.ContainsFunc(strings.Split(Hooks(object), ","), func(hook string) bool { return !strings.HasPrefix(strings.TrimSpace(hook), "test") })
+}
+
+// Idles reports whether an object that is kept is never created.
+func (i *Install) Idles(object *yaml.Node) bool {
+	return i.IdleTests && isTest(object) && document.Get(object, "metadata", "annotations", "argocd.argoproj.io/hook") == nil
+}
+
 // Keeps reports whether one of the chart's manifests is installed.
 func (i *Install) Keeps(m *Manifest) bool {
-	hooks := Hooks(m.Root)
-	onlyTests := !slices.ContainsFunc(strings.Split(hooks, ","), func(hook string) bool { return !strings.HasPrefix(strings.TrimSpace(hook), "test") })
 	switch {
-	case i.SkipTests && onlyTests, i.SkipHooks && hooks != "":
+	case i.SkipTests && isTest(m.Root), i.SkipHooks && Hooks(m.Root) != "":
 		return false
 	case i.SkipCRDs:
 		return !strings.Contains(m.output.name, "/crds/") || strings.Contains(m.output.name, "/templates/")
