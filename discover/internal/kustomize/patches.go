@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/archcheck/archcheck/discover/internal/place"
 	"github.com/archcheck/archcheck/internal/document"
@@ -17,6 +18,8 @@ type patch struct {
 	body *yaml.Node
 	// kind and name are what it applies to. Nil matches all.
 	kind, name *regexp.Regexp
+	// target is nil if the body names what it applies to.
+	target *yaml.Node
 }
 
 // patches returns k's own, in the order in which kustomize applies them.
@@ -36,9 +39,9 @@ func (b *Build) patches(k *Kustomization) []*patch {
 			}
 			bodies, _ := place.Parse(text) // the build reports a fault
 			for _, body := range bodies {
-				p := &patch{body, whole(document.String(body, "kind")), whole(document.String(body, "metadata", "name"))}
-				if target := document.Get(entry, "target"); target != nil {
-					p.kind, p.name = whole(document.String(target, "kind")), whole(document.String(target, "name"))
+				p := &patch{body, whole(document.String(body, "kind")), whole(document.String(body, "metadata", "name")), document.Get(entry, "target")}
+				if p.target != nil {
+					p.kind, p.name = whole(document.String(p.target, "kind")), whole(document.String(p.target, "name"))
 				}
 				all = append(all, p)
 			}
@@ -56,9 +59,12 @@ func whole(pattern string) *regexp.Regexp {
 }
 
 // applies reports whether p may be meant for a resource, which was called name in its file.
-// Selectors by label are not looked at: the caller also compares values.
+// Selectors see it as it is built, and the namespace is not looked at: the caller also compares values.
 func (p *patch) applies(resource Resource, name string) bool {
 	if p == nil || (p.kind != nil && !p.kind.MatchString(document.String(resource.Doc, "kind"))) {
+		return false
+	}
+	if !p.selects(resource, "labelSelector", "labels") || !p.selects(resource, "annotationSelector", "annotations") {
 		return false
 	}
 	built := document.String(resource.Doc, "metadata", "name")
@@ -68,6 +74,20 @@ func (p *patch) applies(resource Resource, name string) bool {
 	// Between the two it may have had some of its prefixes and suffixes.
 	literal, _ := p.name.LiteralPrefix()
 	return name != "" && strings.Contains(literal, name) && strings.Contains(built, literal)
+}
+
+// selects reports whether the selector at a key of p's target allows a field of a resource's metadata.
+func (p *patch) selects(resource Resource, key, field string) bool {
+	text := document.String(p.target, key)
+	if text == "" {
+		return true
+	}
+	set := labels.Set{}
+	for name, value := range document.Pairs(document.Get(resource.Doc, "metadata", field)) {
+		set[name.Value] = value.Value
+	}
+	selector, err := labels.Parse(text)
+	return err != nil || selector.Matches(set)
 }
 
 // Patched finds the last patch that gives a resource the image built: as it stands,
