@@ -2,6 +2,7 @@ package gitops
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"regexp"
 
@@ -25,6 +26,9 @@ func (r *Resolver) standIn(gap *place.Gap) string {
 
 // Unknown says which unknown value text was made from. It is nil if there is none.
 func (r *Resolver) Unknown(text string) *place.Gap {
+	if encrypted.MatchString(text) {
+		return &place.Gap{Err: errors.New("a value that is encrypted"), Remedy: decryptIt}
+	}
 	stored, _ := r.unknown.Load(placeholder.FindString(text))
 	gap, _ := stored.(*place.Gap)
 	return gap

@@ -3,7 +3,6 @@ package gitops
 import (
 	"encoding/base64"
 	"regexp"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 	"helm.sh/helm/v4/pkg/strvals"
@@ -16,14 +15,17 @@ import (
 
 var (
 	// encrypted matches a value as SOPS leaves it.
-	encrypted      = regexp.MustCompile(`ENC\[AES256_GCM,[^\]]*\]`)
+	encrypted = regexp.MustCompile(`ENC\[AES256_GCM,[^\]]*\]`)
+	// encryptedWhole matches a value, or a file in SOPS's binary form, of which no key shows.
+	encryptedWhole = regexp.MustCompile(`^(\s*\{\s*"data":\s*")?ENC\[`)
 	quoted         = regexp.MustCompile(`(?s)^(".*"|'.*')$`)
 	templateAction = regexp.MustCompile(`\{\{.*?\}\}`)
 	// imageWords in the name of a Secret or its key say that it is there to choose an image.
 	imageWords = regexp.MustCompile(`(?i)(^|[^a-z])(images?|tags?|versions?|digests?)($|[^a-z])`)
 	pullWords  = regexp.MustCompile(`(?i)pull|cred|auth|token`)
 
-	stateIt = remedy.Say("Write what the image needs in the release object. Or add a ConfigMap or Secret of that name with those keys, in plain text, to the targets.")
+	decryptIt = remedy.Say("Keep the values that choose an image unencrypted.")
+	stateIt   = remedy.Say("Write what the image needs in the release object. Or add a ConfigMap or Secret of that name with those keys, in plain text, to the targets.")
 )
 
 // data returns the placed and decoded values of a ConfigMap or a Secret.
@@ -63,7 +65,7 @@ func (c chartValues) add(node *yaml.Node) error {
 	}
 	node = place.Copy(node, func(n *yaml.Node) {
 		if encrypted.MatchString(n.Value) {
-			n.Value = c.standIn(place.GapAt(n, remedy.Say("Keep the values that choose an image unencrypted."), "a value that is encrypted"))
+			n.Value = c.standIn(place.GapAt(n, decryptIt, "a value that is encrypted"))
 		}
 	})
 	c.install.Config.Partial = c.install.Config.Partial || holdsUnknown(node)
@@ -161,7 +163,7 @@ func (c chartValues) lookUp(ref valuesReference) (text *yaml.Node, why string, e
 	switch {
 	case text == nil:
 		return nil, lacksKey, nil
-	case strings.HasPrefix(text.Value, "ENC["), ref.targetPath != "" && encrypted.MatchString(text.Value):
+	case encryptedWhole.MatchString(text.Value), ref.targetPath != "" && encrypted.MatchString(text.Value):
 		return nil, isEncrypted, nil
 	}
 	return text, "", nil

@@ -307,5 +307,8 @@ func Redact(address string) string {
 	}
 	rest, _, _ = strings.Cut(rest, "?")
 	host, _, _ := strings.Cut(rest, "/")
+	if _, err := url.Parse("//" + host); err != nil {
+		host = rest // a password may hold a slash that should have been escaped
+	}
 	return scheme + "://" + rest[strings.LastIndex(host, "@")+1:]
 }
