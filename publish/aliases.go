@@ -14,6 +14,7 @@ import (
 	"github.com/archcheck/archcheck/internal/oci"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/phrase"
+	"github.com/archcheck/archcheck/publish/internal/edit"
 	"github.com/archcheck/archcheck/publish/internal/refusal"
 	"github.com/archcheck/archcheck/report"
 )
@@ -77,25 +78,40 @@ func (r *repair) leader(others []*repair) (best *repair) {
 
 // follow returns the recipe that repairs another tag on the same digest as leader does.
 func follow(leader *repair) recipe {
-	name, broken, plan := leader.ref, leader.planned.work.was(), leader.drafted
+	first, theirs, plan := leader.ref, leader.planned.work.old, leader.drafted
+	broken := theirs.Root.Digest
 	return func(_ context.Context, dest imageref.Ref, old *oci.Image) (draft, error) {
 		switch {
 		case old != nil && old.Root.Digest != broken && old.Root.Digest == plan.image.Root.Digest:
 			return draft{image: old}, nil
 		case old == nil || old.Root.Digest != broken:
-			return draft{}, refusal.New("%s is no longer on the digest that %s had, so it is left alone", dest, name)
+			return draft{}, refusal.New("%s is no longer on the digest that %s had, so it is left alone", dest, first)
 		}
 		d := plan
 		d.follows = true
-		d.notes = []string{fmt.Sprintf("it is on the same digest as %s, and takes the same repair", name)}
+		d.notes = []string{fmt.Sprintf("it is on the same digest as %s, and takes the same repair", first)}
 		d.image = &oci.Image{Root: plan.image.Root, Entries: slices.Clone(plan.image.Entries)}
 		for i, e := range d.image.Entries {
 			if slices.ContainsFunc(old.Entries, func(own oci.Entry) bool { return own.Digest == e.Digest && own.Whole() }) {
 				d.image.Entries[i].From = dest
 			}
 		}
-		return d, nil
+		var err error
+		if kept := lostOnlyIn(theirs, old, d.image); len(kept) > 0 {
+			d.notes = append(d.notes, fmt.Sprintf("it keeps %s, which %s has lost, so their digests will differ", name(kept[0]), first))
+			d.image, err = edit.Restored(d.image, old, kept)
+		}
+		return d, err
 	}
+}
+
+// lostOnlyIn returns the whole entries of ours that repaired leaves out because theirs,
+// the same index in another place or at another time, has lost them or their subjects.
+func lostOnlyIn(theirs, ours, repaired *oci.Image) []oci.Entry {
+	return slices.DeleteFunc(slices.Clone(ours.Entries), func(e oci.Entry) bool {
+		lost := slices.ContainsFunc(theirs.Entries, func(o oci.Entry) bool { return !o.Whole() && (o.Digest == e.Digest || o.Digest == e.Subject) })
+		return !lost || !e.Whole() || repaired.Lists(e.Digest)
+	})
 }
 
 // planAliases finds the other tags on each digest that plan moves a tag from, and
@@ -194,8 +210,8 @@ func (p *Publisher) tagsOn(ctx context.Context, finder *builds.Finder, ref image
 	if len(tags) > limit {
 		tags, err = tags[:limit], refusal.New("it has over %d", limit)
 	}
-	repo := p.registry.Repository(ref)
-	digests, lookupErr := each(ctx, tags, func(ctx context.Context, tag string) (digest.Digest, error) { return oci.Lookup(ctx, repo, tag) })
+	repo := p.destination(ref, asReader)
+	digests, lookupErr := each(ctx, tags, repo.lookUpListed)
 	var found []string
 	for i, tag := range tags {
 		if digests[i] == d {

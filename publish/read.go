@@ -89,6 +89,15 @@ func (c confirming) HasBlob(ctx context.Context, d digest.Digest) (bool, error) 
 	return found, err
 }
 
+// lookUpListed is [oci.Lookup] for a tag that the repository lists.
+func (c confirming) lookUpListed(ctx context.Context, tag string) (digest.Digest, error) {
+	d, err := confirm(ctx, c, c.pauses, func(repo oci.Repository) (digest.Digest, error) { return repo.Resolve(ctx, tag) })
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return d, err
+}
+
 // source opens a repository that is only read.
 func (p *Publisher) source(ref imageref.Ref) oci.Repository {
 	if ref.OnDisk() {

@@ -40,6 +40,15 @@ func Without(im *oci.Image, platforms []report.Platform) (edited *oci.Image, rem
 	return WithEntries(im, kept), removed
 }
 
+// Restored returns im, an index that was made from old, with some entries of old
+// put back in the place of whatever has replaced them.
+func Restored(im, old *oci.Image, entries []oci.Entry) (*oci.Image, error) {
+	others := slices.DeleteFunc(slices.Clone(im.Entries), func(e oci.Entry) bool { return !old.Lists(e.Digest) && len(Rivals(entries, e)) > 0 })
+	both := &oci.Image{Root: im.Root, Entries: slices.Concat(old.Entries, im.Entries)}
+	merged, err := Merge(WithEntries(both, append(others, entries...)))
+	return merged.Image, err
+}
+
 // Finished reports whether im is a published index in which [Merge] would find
 // nothing to correct.
 func Finished(im *oci.Image) bool {
