@@ -173,10 +173,11 @@ func merge(dest imageref.Ref, old *oci.Image, sources []*oci.Image) (draft, erro
 func skew(im *oci.Image, dest imageref.Ref) []string {
 	for _, e := range im.Entries {
 		for _, other := range im.Entries {
-			key := builds.Skew(labelsOf(e), labelsOf(other))
+			ours, theirs := provenance(e).Labels, provenance(other).Labels
+			key := builds.Skew(ours, theirs)
 			if key != "" && e.From != dest && isImage(e) && isImage(other) {
 				return []string{fmt.Sprintf("these may be different releases: %s is %s in the %s image, and %s in the %s image",
-					key, labelsOf(e)[key], edit.Slot(e), labelsOf(other)[key], edit.Slot(other))}
+					key, ours[key], edit.Slot(e), theirs[key], edit.Slot(other))}
 			}
 		}
 	}

@@ -75,10 +75,10 @@ func (r *repair) relabel(ctx context.Context, old *oci.Image) (im *oci.Image, no
 // settleDuplicates leaves out the images that compete with the one that the labels
 // show to be of this release. It returns base itself if there are none.
 func (r *repair) settleDuplicates(dest imageref.Ref, base *oci.Image) (im *oci.Image, notes []string) {
-	var others []map[string]string
+	var others []builds.Provenance
 	for _, e := range base.Entries {
 		if !edit.IsData(e) && len(edit.Rivals(base.Entries, e)) == 1 {
-			others = append(others, labelsOf(e))
+			others = append(others, provenance(e))
 		}
 	}
 	entries := slices.DeleteFunc(slices.Clone(base.Entries), func(e oci.Entry) bool {
@@ -86,11 +86,11 @@ func (r *repair) settleDuplicates(dest imageref.Ref, base *oci.Image) (im *oci.I
 		if len(rivals) < 2 || !r.blames(e.Listed(), report.PlatformDuplicate) {
 			return false
 		}
-		var labels []map[string]string
+		var duplicates []builds.Provenance
 		for _, rival := range rivals {
-			labels = append(labels, labelsOf(rival))
+			duplicates = append(duplicates, provenance(rival))
 		}
-		i := builds.RightDuplicate(dest.Tag, labels, others)
+		i := builds.RightDuplicate(dest.Tag, duplicates, others)
 		if i < 0 || rivals[i].Digest == e.Digest || !rivals[i].Whole() || edit.Wrong(rivals[i]) {
 			return false
 		}
@@ -103,11 +103,11 @@ func (r *repair) settleDuplicates(dest imageref.Ref, base *oci.Image) (im *oci.I
 	return edit.WithEntries(base, entries), notes
 }
 
-func labelsOf(e oci.Entry) map[string]string {
+func provenance(e oci.Entry) builds.Provenance {
 	if e.Config == nil {
-		return nil
+		return builds.Provenance{}
 	}
-	return e.Config.Process.Labels
+	return builds.Provenance{Labels: e.Config.Process.Labels, Created: e.Config.Created.Time}
 }
 
 func short(e oci.Entry) string { return imageref.ShortDigest(e.Digest.String()) }

@@ -111,9 +111,7 @@ func Skew(a, b map[string]string) string {
 	for _, key := range slices.Concat(revisionLabels, versionLabels) {
 		x, y := a[key], b[key]
 		if slices.Contains(versionLabels, key) {
-			// Per-architecture builds often put their own tag here.
-			x = strings.TrimPrefix(archWord.ReplaceAllString(x, ""), "v")
-			y = strings.TrimPrefix(archWord.ReplaceAllString(y, ""), "v")
+			x, y = bareVersion(x), bareVersion(y)
 		} else if n := min(len(x), len(y)); n >= 7 && commit.MatchString(x+y) {
 			x, y = x[:n], y[:n] // an abbreviated commit is the same commit
 		}
@@ -124,26 +122,9 @@ func Skew(a, b map[string]string) string {
 	return ""
 }
 
-// RightDuplicate returns which of the images that claim one platform is of the
-// release, or -1 if their labels cannot tell. It goes by the tag and then by the
-// labels of the index's other images. Each of the rest must show that it is not.
-func RightDuplicate(tag string, duplicates, others []map[string]string) int {
-	ofTag := map[string]string{}
-	for _, key := range versionLabels {
-		ofTag[key] = tag
-	}
-	for _, release := range [][]map[string]string{{ofTag}, others} {
-		var fitting []int
-		for i, labels := range duplicates {
-			if !slices.ContainsFunc(release, func(known map[string]string) bool { return Skew(labels, known) != "" }) {
-				fitting = append(fitting, i)
-			}
-		}
-		if len(fitting) == 1 && slices.ContainsFunc(release, func(known map[string]string) bool { return shareLabel(duplicates[fitting[0]], known) }) {
-			return fitting[0]
-		}
-	}
-	return -1
+// bareVersion drops the v, and the architecture of a build that is labelled with its own tag.
+func bareVersion(label string) string {
+	return strings.TrimPrefix(archWord.ReplaceAllString(label, ""), "v")
 }
 
 // shareLabel reports whether two images share a label that says what they were built from.

@@ -96,34 +96,41 @@ func (s *subject) duplicateRemedy(e inspect.Entry) remedy.Steps {
 	if configsTellApart(all) {
 		return remedy.Say("Their configs tell them apart. Correct the entries from those:").Run(s.fixCommand()...)
 	}
-	var labels, others []map[string]string
+	var duplicates, others []builds.Provenance
 	var choices []string
 	for _, rival := range all {
-		labels, choices = append(labels, labelsOf(rival)), append(choices, rival.Digest+provenance(rival))
+		duplicates, choices = append(duplicates, provenance(rival)), append(choices, rival.Digest+describeBuild(provenance(rival)))
 	}
 	for _, other := range whole.Entries {
 		if !other.Data && len(rivals(whole, other)) == 1 {
-			others = append(others, labelsOf(other))
+			others = append(others, provenance(other))
 		}
 	}
-	if i := builds.RightDuplicate(s.ref.Tag, labels, others); i >= 0 && all[i].Err == nil && !all[i].Mislabelled() {
+	if i := builds.RightDuplicate(s.ref.Tag, duplicates, others); i >= 0 && all[i].Err == nil && !all[i].Mislabelled() {
 		return remedy.Say("By their labels, %s is of this release. Keep only that one:", imageref.ShortDigest(all[i].Digest)).Run(s.fixCommand()...)
 	}
-	return remedy.Say("No label says which is of this release. Choose one of %s, and keep only that:", strings.Join(choices, " and ")).
+	return remedy.Say("Their labels do not settle which is of this release. Choose one of %s, and keep only that:", strings.Join(choices, " and ")).
 		Run("archcheck", "assemble", "--force", "--tag", s.asked().String(), s.asked().Repository()+"@DIGEST")
 }
 
-func labelsOf(e inspect.Entry) map[string]string {
+func provenance(e inspect.Entry) builds.Provenance {
 	if e.Config == nil {
-		return nil
+		return builds.Provenance{}
 	}
-	return e.Config.Labels
+	return builds.Provenance{Labels: e.Config.Labels, Created: e.Config.Created}
 }
 
-// provenance says when an image was built, as a parenthesis, if its config tells.
-func provenance(e inspect.Entry) string {
-	if e.Config == nil || e.Config.Created.Unix() <= 0 {
+// describeBuild gives an image's version and date as a parenthesis, if its config tells.
+func describeBuild(p builds.Provenance) string {
+	var facts []string
+	if p.Version() != "" {
+		facts = append(facts, "version "+p.Version())
+	}
+	if p.Created.Unix() > 0 {
+		facts = append(facts, "built "+p.Created.UTC().Format(time.DateTime))
+	}
+	if len(facts) == 0 {
 		return ""
 	}
-	return " (built " + e.Config.Created.UTC().Format(time.DateTime) + ")"
+	return " (" + strings.Join(facts, ", ") + ")"
 }
