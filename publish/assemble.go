@@ -36,12 +36,11 @@ func (p *Publisher) Remove(ctx context.Context, platforms []report.Platform, sou
 			return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 		}
 	}
-	images, err := each(ctx, refs, p.loadBuild)
+	images, err := each(ctx, refs, func(ctx context.Context, ref imageref.Ref) (*oci.Image, error) {
+		return p.loadBuild(ctx, ref, platforms)
+	})
 	if err != nil {
 		return nil, err
-	}
-	for i := range images {
-		images[i], _ = edit.Without(images[i], platforms)
 	}
 	return p.plan(ctx, dests, func(ctx context.Context, dest imageref.Ref, old *oci.Image) (draft, error) {
 		if old == nil && len(images) == 1 && edit.Finished(images[0]) {
@@ -88,24 +87,32 @@ func mergeWithout(dest imageref.Ref, old *oci.Image, sources []*oci.Image, platf
 
 func isImage(e oci.Entry) bool { return !edit.IsData(e) }
 
-// loadBuild reads an image to assemble from, and refuses one that would not pull
-// or whose platform is unknown.
-func (p *Publisher) loadBuild(ctx context.Context, ref imageref.Ref) (*oci.Image, error) {
-	im, err := p.load(ctx, ref)
+// loadBuild reads an image to assemble from, less the platforms to be removed. It
+// refuses one that would not pull or whose platform is unknown.
+func (p *Publisher) loadBuild(ctx context.Context, ref imageref.Ref, remove []report.Platform) (*oci.Image, error) {
+	whole, err := p.load(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
+	im, removed := edit.Without(whole, remove)
 	for _, e := range im.Entries {
-		if !edit.IsData(e) {
+		if isImage(e) {
 			if err := usable(ref, e); err != nil {
 				return nil, err
 			}
 		}
 	}
-	if !slices.ContainsFunc(im.Entries, func(e oci.Entry) bool { return !edit.IsData(e) }) {
+	switch {
+	case slices.ContainsFunc(im.Entries, isImage):
+	case len(removed) > 0:
+		return nil, refusal.New("%s has only platforms that --remove takes out. To replace an image, leave --remove out and pass --force", ref)
+	default:
 		return nil, refusal.New("%s holds no image that runs, so it has no platform to add: use retag to copy an artifact", ref)
 	}
-	return im, nil
+	if p.options.Deep {
+		err = p.refuseUnsound(ctx, ref, whole, remove)
+	}
+	return im, err
 }
 
 func usable(ref imageref.Ref, e oci.Entry) error {

@@ -38,6 +38,8 @@ type Options struct {
 	// Force allows replacing a platform's working image, moving a tag with
 	// Retag, and moving a signed tag to an unsigned index.
 	Force bool
+	// Deep makes Assemble refuse a source that fails the deep checks.
+	Deep bool
 	// SignKey is the path of a cosign private key, and Password opens it. With
 	// a key, an image is signed before a tag moves to it.
 	SignKey  string

@@ -169,7 +169,7 @@ func (r *repair) standsIn(ctx context.Context, ref imageref.Ref, im *oci.Image) 
 	if !im.Whole() {
 		return false, nil
 	}
-	why, err := r.vet(ctx, ref.WithDigest(im.Root.Digest.String()), r.image.Required, repairable)
+	why, err := r.vet(ctx, ref.WithDigest(im.Root.Digest.String()), r.image.Required, func(f report.Finding) bool { return repairable(f) || inImage(f) })
 	return why == "", err
 }
 

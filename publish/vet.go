@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,9 @@ import (
 	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/internal/oci"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/policy"
+	"github.com/archcheck/archcheck/publish/internal/refusal"
 	"github.com/archcheck/archcheck/report"
 	"github.com/archcheck/archcheck/verify"
 )
@@ -39,7 +42,10 @@ func (r *repair) vet(ctx context.Context, build imageref.Ref, platforms []report
 // inImage reports whether f faults a platform's image, and not the index around
 // it, which a repair leaves behind.
 func inImage(f report.Finding) bool {
-	return f.Check == report.UnportableFormat && f.Platform != "" || f.Check == report.BlobMissing || unstartable(f)
+	if f.Check == report.UnportableFormat {
+		return f.Platform != ""
+	}
+	return f.Check == report.BlobMissing || f.Check == report.LayerMismatch || unstartable(f)
 }
 
 // binaryContradictsConfig reports whether the program in e's image is built for another CPU than
@@ -63,10 +69,37 @@ func (r *repair) examine(ctx context.Context, ref imageref.Ref, options verify.O
 			}
 		}
 	}
-	if len(found.References) == 0 {
-		found.References = []discover.Reference{{Image: ref.String(), Origin: origin}}
+	return r.errorsOf(ctx, ref, found, options)
+}
+
+// refuseUnsound refuses the source im, which is at ref, if verify --deep would fail
+// it on a platform that it brings.
+func (p *Publisher) refuseUnsound(ctx context.Context, ref imageref.Ref, im *oci.Image, removed []report.Platform) error {
+	var platforms []report.Platform
+	for _, e := range im.Entries {
+		if platform.Valid(e.Target()) && !slices.Contains(removed, e.Target()) {
+			platforms = append(platforms, e.Target())
+		}
 	}
-	options.Client, options.Visibility = r.client, report.Any
+	if len(platforms) == 0 {
+		return nil
+	}
+	pinned := ref.WithDigest(im.Root.Digest.String())
+	findings, err := p.errorsOf(ctx, pinned, &discover.Result{}, verify.Options{Platforms: platform.Set(platforms), Deep: true})
+	if err != nil || len(findings) == 0 {
+		return err
+	}
+	f := findings[0]
+	return refusal.New("%s fails %s: %s. Rebuild it, or see what to do with:\n  %s", ref, f.Check, f.Message,
+		p.command("verify", "--deep", "--visibility", "any", "--platforms", string(cmp.Or(f.Platform, platforms[0])), ref.String()))
+}
+
+// errorsOf verifies ref, as found uses it or else by itself, and returns the errors found.
+func (p *Publisher) errorsOf(ctx context.Context, ref imageref.Ref, found *discover.Result, options verify.Options) ([]report.Finding, error) {
+	if len(found.References) == 0 {
+		found.References = []discover.Reference{{Image: ref.String(), Origin: report.Origin{Written: ref.String(), Via: report.Declared}, Direct: true}}
+	}
+	options.Client, options.Visibility = p.client, report.Any
 	result, err := verify.Run(ctx, found, options)
 	if err != nil {
 		return nil, err

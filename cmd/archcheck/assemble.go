@@ -48,6 +48,7 @@ written last, so a failure leaves it as it was. A second run writes nothing.`,
 	}
 	flags.register(cmd, forceIndex)
 	cmd.Flags().StringArrayVar(&remove, "remove", nil, "take `PLATFORM` and its attestations out of the index; sources are then optional (repeatable)")
+	cmd.Flags().BoolVar(&flags.openSources, "deep", false, "open each source, and refuse one that verify --deep would fail")
 	return cmd
 }
 

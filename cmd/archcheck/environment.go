@@ -60,6 +60,8 @@ func applyEnvironment(cmd *cobra.Command, args []string) (err error) {
 	if cmd.Name() == "diagnose" {
 		// These describe a release. Here they would misstate a cluster, or hide its pods.
 		unread = []string{"platforms", "nodes", "namespace"}
+	} else if cmd.Name() == "assemble" {
+		unread = []string{"deep"} // it reads no policy, so it would refuse what the pipeline's gate waives
 	} else if cmd.Flags().Changed("nodes") {
 		unread = []string{"platforms"} // the command line has set them
 	}

@@ -24,6 +24,8 @@ type writeFlags struct {
 	dryRun  bool
 	force   bool
 	signKey string
+	// openSources is the --deep of assemble.
+	openSources bool
 }
 
 // register adds the flags. forced says what --force allows.
@@ -47,7 +49,7 @@ func (f *writeFlags) check(cmd *cobra.Command, registry *registryFlags) error {
 }
 
 func (f *writeFlags) publisher(cmd *cobra.Command, client *inspect.Client, registry *registryFlags, progress *terminal.Progress) (*publish.Publisher, error) {
-	options := publish.Options{Force: f.force, SignKey: f.signKey, Password: []byte(os.Getenv("COSIGN_PASSWORD")), Flags: registry.carried()}
+	options := publish.Options{Force: f.force, Deep: f.openSources, SignKey: f.signKey, Password: []byte(os.Getenv("COSIGN_PASSWORD")), Flags: registry.carried()}
 	show, copies := registry.showProgress(cmd, progress), map[string][2]int64{}
 	options.Progress = func(tag string, done, total int64) {
 		copies[tag] = [2]int64{done, total}
@@ -136,12 +138,16 @@ func (f *tagFlags) run(cmd *cobra.Command, makePlan func(context.Context, *publi
 	if err := f.check(cmd, &f.registry); err != nil {
 		return err
 	}
+	progress := terminal.NewProgress(cmd.ErrOrStderr())
+	if f.openSources {
+		f.registry.watchLayers(cmd, progress)
+		limitMemory()
+	}
 	client, err := f.registry.client(cmd)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	progress := terminal.NewProgress(cmd.ErrOrStderr())
 	publisher, err := f.publisher(cmd, client, &f.registry, progress)
 	if err != nil {
 		return err
@@ -149,6 +155,7 @@ func (f *tagFlags) run(cmd *cobra.Command, makePlan func(context.Context, *publi
 	ctx, cancel := f.registry.context(cmd, 0)
 	defer cancel()
 	plan, err := makePlan(ctx, publisher)
+	progress.Clear()
 	if err != nil {
 		return writeError(err)
 	}

@@ -18,8 +18,8 @@ var layerMismatchCheck = definition{
 		Example: `
 manifest  3 layers
 config    2 diff_ids`,
-		Remedy:     "Build and push that platform again. Suspect any step that edits a manifest or a config after the build.",
-		Repairable: true, Needs: needsRebuild, Why: faultInImage,
+		Remedy: "Build and push that platform again. Suspect any step that edits a manifest or a config after the build.",
+		Needs:  needsRebuild, Why: faultInImage,
 	},
 }
 
