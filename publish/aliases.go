@@ -174,7 +174,7 @@ func (p *Publisher) aliasesOf(ctx context.Context, c *Change, finder *builds.Fin
 	if !move {
 		if len(tags) > 0 {
 			later := p.command("retag", "--force", c.Tag, "--tag", leader.ref.WithTag(tags[0]).String())
-			c.Notes = append(c.Notes, fmt.Sprintf("other tags stay on the broken digest: %s. Pass --aliases to move them with it, or move each afterwards, as in: %s", phrase.Some(tags, 10), later))
+			c.Notes = append(c.Notes, fmt.Sprintf("other tags stay on the broken digest: %s. --aliases moves them only in the run that moves this tag. After it, move each as in: %s", phrase.Some(tags, 10), later))
 		}
 		return part
 	}

@@ -198,8 +198,9 @@ func (b backup) write(ctx context.Context, repo oci.Writer) error {
 func (p *Publisher) planBackups(c *Change) {
 	w := c.work
 	keep := func(m *oci.Manifest) string {
-		w.backups = append(w.backups, backup{backupTag(w.dest, m.Digest), m})
-		return backupTag(w.dest, m.Digest).String()
+		tag := w.dest.WithTag(builds.BackupTag(w.dest.Tag, m.Digest))
+		w.backups = append(w.backups, backup{tag, m})
+		return tag.String()
 	}
 	tag := keep(w.old.Root)
 	if slices.ContainsFunc(w.old.Entries, func(e oci.Entry) bool { return e.Lost() || (e.Damaged && w.old.Lone()) }) {
@@ -222,10 +223,4 @@ func (p *Publisher) planBackups(c *Change) {
 
 func noBackup(d digest.Digest) string {
 	return fmt.Sprintf("%s has lost a part, so it cannot be backed up unless the registry overlooks that, and the move cannot be undone", d)
-}
-
-// backupTag is the same for the same tag and digest, so that a second run finds
-// it there. A tag has at most 128 characters.
-func backupTag(dest imageref.Ref, d digest.Digest) imageref.Ref {
-	return dest.WithTag(fmt.Sprintf("%s%.90s-%.16s", builds.BackupPrefix, dest.Tag, d.Encoded()))
 }

@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 
 	"github.com/google/go-containerregistry/pkg/v1/types"
+	"github.com/opencontainers/go-digest"
 
 	"github.com/archcheck/archcheck/inspect"
 	"github.com/archcheck/archcheck/internal/memo"
@@ -47,9 +49,61 @@ func (f *Finder) find(ctx context.Context, need Need, want report.Platform) (can
 	if err != nil || ref.Tag == "" {
 		return nil, choice
 	}
+	names, fault := f.names(ctx, ref, want)
+	candidates, choice = f.among(ctx, need, ref, names, want)
+	choice.Err = cmp.Or(choice.Err, fault)
+	if len(candidates) > 0 || choice.Err != nil {
+		return candidates, choice
+	}
+	// latest has no latest-amd64, but the version that it stands for may have builds.
+	version, moved := f.versionOf(ctx, ref, need.Image, want)
+	if version == "" {
+		return nil, choice
+	}
+	ref = ref.WithTag(version)
+	names, _ = f.names(ctx, ref, want)
+	if moved {
+		names = append(names, ref.String())
+	}
+	own := choice.Rejected
+	candidates, choice = f.among(ctx, need, ref, names, want)
+	choice.Rejected = append(own, choice.Rejected...)
+	return candidates, choice
+}
+
+// versionOf returns the full version that image, at a tag such as 1.4 or latest,
+// stands for, or "". That is a tag which is on its digest, or whose backup shows
+// that it has moved from there.
+func (f *Finder) versionOf(ctx context.Context, ref imageref.Ref, image *inspect.Image, want report.Platform) (tag string, moved bool) {
+	const full = 3
+	if image.Err != nil || Specificity(ref.Tag) >= full || IsSideTag(ref.Tag) {
+		return "", false
+	}
+	listed, tried := f.list(ctx, ref), 0
+	line, _, _ := strings.Cut(strings.TrimPrefix(ref.Tag, "v"), "-")
+	for _, r := range slices.Backward(listed.releases()) {
+		inLine := Specificity(ref.Tag) == 0 || strings.HasPrefix(strings.TrimPrefix(r.tag, "v"), line+".")
+		if !inLine || Specificity(r.tag) < full || !strings.HasSuffix(ref.Tag, r.version.Prerelease()) {
+			continue
+		}
+		if listed.has[BackupTag(r.tag, digest.Digest(image.Digest))] {
+			return r.tag, true
+		}
+		// Opening a tag costs a pull, so only those that could have a build are.
+		if tried == olderTried || (len(f.Templates) == 0 && !listed.hasAny(tagsFor(ref.WithTag(r.tag), want))) {
+			continue
+		}
+		tried++
+		if f.root(ctx, ref.WithTag(r.tag)).Digest == image.Digest {
+			return r.tag, false
+		}
+	}
+	return "", false
+}
+
+// among is [Finder.find] for some names of builds of the release at ref.
+func (f *Finder) among(ctx context.Context, need Need, ref imageref.Ref, names []string, want report.Platform) (candidates []Candidate, choice Choice) {
 	var current *inspect.Image // read only once there is something to compare with it
-	var names []string
-	names, choice.Err = f.names(ctx, ref, want)
 	for _, name := range names {
 		found := f.Client.Image(ctx, name, func(p report.Platform) bool { return platform.Serves(p, want) })
 		c := Candidate{Image: found, Entry: found.Select(want)}
@@ -62,6 +116,7 @@ func (f *Finder) find(ctx context.Context, need Need, want report.Platform) (can
 			continue
 		}
 		if current == nil {
+			var err error
 			if current, err = f.withConfigs(ctx, need.Image, ref); err != nil {
 				return nil, Choice{Err: err}
 			}

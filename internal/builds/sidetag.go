@@ -1,12 +1,20 @@
 package builds
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/opencontainers/go-digest"
 )
 
-// BackupPrefix starts the tags that keep what a moved tag held.
-const BackupPrefix = "archcheck-backup-"
+const backupPrefix = "archcheck-backup-"
+
+// BackupTag returns the tag that keeps d when tag moves from it. It is the same for
+// the same two, so that a second run finds it there. A tag has at most 128 characters.
+func BackupTag(tag string, d digest.Digest) string {
+	return fmt.Sprintf("%s%.90s-%.16s", backupPrefix, tag, d.Encoded())
+}
 
 // archTag finds an architecture as a word of its own. 1.2.386 is a version.
 var archTag = regexp.MustCompile(`(?i)((^|[-_.\d])(linux)?(` + archWords + `|x86|ppc64)|(^|[-_])386)($|[-_.])`)
@@ -14,5 +22,5 @@ var archTag = regexp.MustCompile(`(?i)((^|[-_.\d])(linux)?(` + archWords + `|x86
 // IsSideTag reports whether a tag is one architecture's build, a backup or a
 // signature. A repair of the release leaves those where they are.
 func IsSideTag(tag string) bool {
-	return archTag.MatchString(tag) || strings.HasPrefix(tag, BackupPrefix) || strings.HasPrefix(tag, "sha256-")
+	return archTag.MatchString(tag) || strings.HasPrefix(tag, backupPrefix) || strings.HasPrefix(tag, "sha256-")
 }

@@ -45,6 +45,10 @@ func (f *Finder) Tags(ctx context.Context, ref imageref.Ref) ([]string, error) {
 	return l.tags, l.err
 }
 
+func (l *listing) hasAny(tags []string) bool {
+	return slices.ContainsFunc(tags, func(tag string) bool { return l.has[tag] })
+}
+
 func newListing(tags []string, err error) *listing {
 	l := &listing{tags: tags, err: err, has: make(map[string]bool, len(tags))}
 	for _, tag := range tags {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/archcheck/archcheck/internal/builds"
 	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
@@ -50,20 +51,23 @@ func linkAliases(subjects []*subject) {
 		}
 	}
 	for _, group := range byDigest {
+		slices.SortStableFunc(group, func(a, b *subject) int { return builds.Specificity(b.ref.Tag) - builds.Specificity(a.ref.Tag) })
 		for _, s := range group {
 			s.hints.aliases = group
 		}
 	}
 }
 
-// takeAliasRemedy offers the repair of an alias for a fault that has none of its
-// own: the builds of 1.4.0 mend 1.4 and latest too.
+// takeAliasRemedy offers the repair of an alias that is a more exact version, or
+// of any if the fault has none of its own: the builds of 1.4.0 mend latest too.
 func (s *subject) takeAliasRemedy(check imageCheck, f *finding) {
-	if !definitionOf(f.Check).Repairable || slices.ContainsFunc(f.Steps, runsFix) {
+	if !definitionOf(f.Check).Repairable {
 		return
 	}
+	own := slices.ContainsFunc(f.Steps, runsFix)
 	for _, alias := range s.hints.aliases {
-		if len(alias.hints.builds) == 0 {
+		exacter := builds.Specificity(alias.ref.Tag) > builds.Specificity(s.ref.Tag)
+		if len(alias.hints.builds) == 0 || (own && !exacter) {
 			continue
 		}
 		if steps := repairAmong(check(alias), *f); steps != nil {
