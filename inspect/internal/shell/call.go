@@ -247,7 +247,7 @@ func (r *runner) source(s *state, args []string) paths {
 			s.put("PATH", scalar(s.get("PATH").text+":"+cmdline.Unknown))
 		}
 		// bash goes on without the file, and other shells do not.
-		o.Utility = r.bash
+		o.Utility, o.Vital = r.bash, !r.bash
 		r.finish(s, o)
 		return paths{s}
 	}

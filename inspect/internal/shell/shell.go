@@ -84,6 +84,13 @@ type Outcome struct {
 	// Utility marks a standard tool, which is not what a script exists to run.
 	// A path is marked if it ends without having run anything else.
 	Utility bool
+	// Vital marks a program that a script is not meant to do without, though the
+	// shell would go on.
+	Vital bool
+	// Missed says that the script went on from Fault, but to no other program.
+	Missed bool
+	// Survived is a fault from which it did go on to another.
+	Survived error
 }
 
 // System is what a script sees of its container. Paths are absolute, and any
@@ -210,8 +217,8 @@ type runner struct {
 	// guarded says that the script deals with a failure of the current command.
 	guarded bool
 	// tolerant says that it expects one, though set -e still applies.
-	tolerant bool
-	captured bool
+	tolerant             bool
+	captured, background bool
 	// substituted is the status of the latest command substitution.
 	substituted Status
 }

@@ -2,6 +2,7 @@ package shell
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -102,6 +103,10 @@ type control struct {
 	status Status
 	// cause is the fault that the script is dealing with.
 	cause error
+	// missed is the fault of the latest program, if the script has gone on regardless.
+	missed error
+	// vital says that the path has ended at a [Outcome.Vital] fault.
+	vital bool
 }
 
 // settings is the part of a state that is joined field by field.
@@ -115,6 +120,8 @@ type settings struct {
 	lost string
 	// served says that a program has run that is more than a utility.
 	served bool
+	// survived is the first missed fault after which another program has run.
+	survived error
 }
 
 // state is one path through a script.
@@ -151,6 +158,13 @@ func (s *state) clone() *state {
 	c := *s
 	c.vars = maps.Clone(s.vars)
 	return &c
+}
+
+// fork returns the state that a subshell begins in.
+func (s *state) fork() *state {
+	c := s.clone()
+	c.missed, c.served = nil, false
+	return c
 }
 
 func (s *state) get(name string) variable {
@@ -204,7 +218,15 @@ func (s *state) absorb(other *state) {
 	s.stdin, s.stdout = either(s.stdin, other.stdin), either(s.stdout, other.stdout)
 	s.errExit, s.lost = s.errExit && other.errExit, cmp.Or(s.lost, other.lost)
 	s.open, s.extended = s.open || other.open, s.extended || other.extended
-	s.served = s.served || other.served
+	s.served, s.survived = s.served || other.served, shared(s.survived, other.survived)
+}
+
+// shared returns the fault that two paths both have, if any.
+func shared(a, b error) error {
+	if errors.Is(a, b) {
+		return a
+	}
+	return nil
 }
 
 func either(a, b string) string {
@@ -292,16 +314,22 @@ func (p paths) clone() paths {
 
 // outcomes describes the paths at the end of a process, in the order that they ended.
 func outcomes(p paths) []Outcome {
-	going, ended := p.split(func(s *state) bool { return s.flow != exited })
+	going, ended := p.split(func(s *state) bool { return s.flow != exited && s.missed == nil })
 	slices.SortStableFunc(ended, func(a, b *state) int { return cmp.Compare(a.endedAt, b.endedAt) })
 	var list []Outcome
 	for _, s := range append(ended, going...) {
-		o := Outcome{Status: s.status, Stdout: s.stdout, Lost: s.lost, Utility: !s.served}
+		o := Outcome{Status: s.status, Stdout: s.stdout, Lost: s.lost, Utility: !s.served, Vital: s.vital, Survived: s.survived}
 		if s.status == CannotRun {
 			o.Fault = s.fault
 		}
 		if s.status.Failed() && s.cause != nil {
 			o.Fault = s.cause
+		}
+		if o.Fault == nil && s.missed != nil {
+			o.Fault, o.Missed = s.missed, true
+			if !s.status.Failed() {
+				o.Status = CannotRun
+			}
 		}
 		list = append(list, o)
 	}
@@ -321,7 +349,7 @@ func Join(ways []Outcome) Outcome {
 		}
 		return joined
 	}
-	joined := Outcome{Status: through[0].Status, Stdout: through[0].Stdout, Utility: true}
+	joined := Outcome{Status: through[0].Status, Stdout: through[0].Stdout, Utility: true, Survived: through[0].Survived}
 	for _, o := range ways {
 		joined.Stdout = either(joined.Stdout, o.Stdout)
 		if o.Status != Success {
@@ -330,6 +358,7 @@ func Join(ways []Outcome) Outcome {
 	}
 	for _, o := range through {
 		joined.Lost, joined.Utility = cmp.Or(joined.Lost, o.Lost), joined.Utility && o.Utility
+		joined.Survived = shared(joined.Survived, o.Survived)
 	}
 	return joined
 }

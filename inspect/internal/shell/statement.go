@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"cmp"
 	"slices"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -59,7 +60,9 @@ func readsStatus(stmt *syntax.Stmt) (reads bool) {
 }
 
 func (r *runner) exit(s *state) {
-	s.flow, s.endedAt = exited, r.steps
+	if s.flow = exited; s.missed == nil {
+		s.endedAt = r.steps
+	}
 	clear(s.vars)
 }
 
@@ -82,7 +85,7 @@ func (r *runner) statement(p paths, stmt *syntax.Stmt) paths {
 	}
 	with(&r.guarded, r.guarded || stmt.Negated, func() {
 		if stmt.Background {
-			p = r.subshell(p, func(p paths) paths { return r.redirected(p, stmt) })
+			with(&r.background, true, func() { p = r.subshell(p, func(p paths) paths { return r.redirected(p, stmt) }) })
 		} else {
 			p = r.redirected(p, stmt)
 		}
@@ -210,21 +213,22 @@ func (r *runner) simple(s *state, cmd syntax.Command) Status {
 // subshell follows work in a process of its own.
 func (r *runner) subshell(p paths, work func(paths) paths) paths {
 	for _, s := range p {
-		r.finish(s, Join(outcomes(work(paths{s.clone()}))))
+		r.finish(s, Join(outcomes(work(paths{s.fork()}))))
 	}
 	return p
 }
 
 // capture returns the outcome of work in a process whose output is read.
 func (r *runner) capture(s *state, work func(paths) paths) (o Outcome) {
-	child := s.clone()
+	child := s.fork()
 	child.stdout = ""
 	with(&r.captured, true, func() { o = Join(outcomes(work(paths{child}))) })
 	return o
 }
 
-// finish takes in the outcome of another process. A program that cannot run
-// ends the path, unless it is a utility or the script expects the failure.
+// finish takes in the outcome of another process. Unless it is a utility or the
+// script expects the failure, a program that cannot run is the fault of the path
+// until another runs in the foreground.
 func (r *runner) finish(s *state, o Outcome) {
 	s.status = o.Status
 	if r.captured {
@@ -235,8 +239,18 @@ func (r *runner) finish(s *state, o Outcome) {
 	}
 	s.served = s.served || !o.Utility
 	r.blame(s, o)
-	if o.Fault != nil && !o.Utility && !r.guarded && !r.tolerant {
+	if o.Missed {
+		s.status, s.cause = Unsure, nil
+	}
+	switch {
+	case o.Fault == nil && (o.Vital || !o.Utility) && !r.background:
+		s.survived, s.missed = cmp.Or(s.survived, s.missed, o.Survived), nil
+	case o.Fault == nil, o.Utility, r.guarded, r.tolerant:
+	case o.Vital:
+		s.missed, s.vital = nil, true
 		r.exit(s)
+	default:
+		s.missed, s.endedAt = o.Fault, r.steps
 	}
 }
 
@@ -264,7 +278,7 @@ func (r *runner) binary(p paths, c *syntax.BinaryCmd) paths {
 	}
 	for _, s := range p {
 		left := r.capture(s, func(p paths) paths { return r.statement(p, c.X) })
-		right := s.clone()
+		right := s.fork()
 		right.stdin, right.stdout = left.Stdout, ""
 		o := Join(outcomes(r.statement(paths{right}, c.Y)))
 		switch {

@@ -97,7 +97,8 @@ func (t *tracer) interpret(sys *system, s shell.Script) {
 	ways := t.interpreter.Run(sys, s)
 	t.outcome = shell.Join(ways)
 	refuses := func() bool { return first && !t.probe && t.outcome.Status.Failed() && t.outcome.Fault == nil }
-	if refuses() && !s.OpenEnv {
+	exitsLater := first && !t.probe && t.outcome.Missed && t.outcome.Status != shell.CannotRun
+	if (refuses() || exitsLater) && !s.OpenEnv {
 		// It may want a password, which whoever runs the image will set.
 		s.OpenEnv = true
 		ways = t.interpreter.Run(sys, s)
@@ -112,6 +113,17 @@ func (t *tracer) interpret(sys *system, s shell.Script) {
 	}
 	if first {
 		_, t.passesCmd = shell.ExecTargets(s.Code)
+		t.warnOfSurvived(t.outcome)
+	}
+}
+
+// warnOfSurvived warns of a helper that cannot run, on every path of a start that does.
+func (t *tracer) warnOfSurvived(o shell.Outcome) {
+	var f *failure
+	if errors.As(o.Survived, &f) && !t.Failed() {
+		fault := f.Fault
+		fault.Message += ", and the script goes on without it"
+		t.warn(fault)
 	}
 }
 
@@ -125,11 +137,12 @@ func (t *tracer) judge(ways []shell.Outcome) {
 		return
 	}
 	for i, way := range slices.Backward(ways) {
-		if !errors.As(way.Fault, &f) {
+		if !errors.As(way.Fault, &f) || errors.Is(way.Fault, t.outcome.Survived) {
 			continue
 		}
 		isDefault := i == len(ways)-1 && !slices.ContainsFunc(ways, serves) && !native.NamesCPU(f.program)
 		if t.isCmd(f.program) || isDefault {
+			t.outcome.Missed = way.Missed
 			t.fail(f)
 			return
 		}
@@ -224,13 +237,16 @@ func (t *tracer) reap(c *tracer) shell.Outcome {
 		if f.Check == report.BinaryMismatch && !native.NamesCPU(f.program) {
 			t.warn(f.Fault)
 		}
-		// A probe exists to run its tools.
-		return shell.Outcome{Status: shell.CannotRun, Stdout: cmdline.Unknown, Fault: f, Utility: o.Utility && !t.probe && isUtility(f.program)}
+		return shell.Outcome{
+			Status: shell.CannotRun, Stdout: cmdline.Unknown, Fault: f, Missed: o.Missed,
+			Utility: o.Utility && !t.probe && isUtility(f.program), // a probe exists to run its tools
+			Vital:   f.Check == report.BinaryMismatch || t.isCmd(f.program),
+		}
 	}
 	// The tools that a script uses on the way are not listed.
 	if !o.Utility || t.isCmd(c.program) || len(c.callers) > len(t.callers) {
 		t.adopt(c.Steps)
 	}
-	o.Lost = c.Unknown
+	o.Lost, o.Vital = c.Unknown, t.isCmd(c.program)
 	return o
 }

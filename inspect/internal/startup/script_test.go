@@ -122,6 +122,38 @@ func TestScriptsThatMayBeSound(t *testing.T) {
 	play(t, scenes)
 }
 
+// A shell without set -e goes on from a program that cannot run.
+func TestHelpers(t *testing.T) {
+	base := withTools(arm64(program), amd64("usr/bin/foreign"), text("sub.sh", "#!/bin/sh\ngone\necho done"))
+	const warning, failure = "?cannot-start: gone, which", "cannot-start: gone, which"
+	var scenes []scene
+	for code, want := range map[string]string{
+		`gone; exec shop`:                                 warning,
+		`f() { (gone); }; f; shop`:                        warning,
+		`gone | cat; exec shop`:                           warning,
+		`set -e; gone & exec shop`:                        warning,
+		`set -e; /sub.sh; exec shop`:                      warning,
+		`gone; [ -n "$PASSWORD" ] || exit 1; exec shop`:   warning,
+		`if [ -f /data/debug ]; then gone; fi; exec shop`: "starts",
+		`set -e; gone; exec shop`:                         failure,
+		`migrate; gone; echo done | cat; exit 0`:          failure,
+		`gone; echo stopped; exit 1`:                      failure,
+		`gone & shop & wait`:                              failure,
+		`migrate; gone & exec sleep 999`:                  failure,
+		`exec /sub.sh`:                                    failure,
+		`while :; do gone; sleep 1; done`:                 failure,
+		`"$@" & exec shop`:                                "cannot-start: main, which",
+		`. /gone.sh; exec shop`:                           "cannot-start: /gone.sh, which",
+		`foreign & exec shop`:                             "binary-mismatch",
+	} {
+		scenes = append(scenes, scene{
+			name: code, base: base, files: files{text("app", "#!/bin/sh\n"+code)}, want: want,
+			image: Image{Entrypoint: words{"/app"}, Cmd: words{"main"}}, container: mounts("/data"),
+		})
+	}
+	play(t, scenes)
+}
+
 func TestCmdBehindAScriptThatIsNotFollowed(t *testing.T) {
 	base, image := withTools(amd64(program)), func(cmd string) Image { return Image{Entrypoint: words{"/app"}, Cmd: words{cmd}} }
 	lost, python := files{text("app", "#!/bin/sh\neval \"$(migrate)\"")}, files{text("app", "#!/usr/bin/python3\n")}

@@ -33,6 +33,7 @@ func (t *tracer) supervise(work func(c *tracer)) {
 	c := t.child(shell.Command{Env: t.Env, OpenEnv: t.OpenEnv, Dir: t.Dir})
 	work(c)
 	o := t.reap(c)
+	t.warnOfSurvived(o)
 	var f *failure
 	if errors.As(o.Fault, &f) {
 		t.fail(f)
