@@ -68,7 +68,11 @@ var wrappers = map[string]grammar{
 	"fixuid":    {switches: "-q"},
 	"ionice":    {switches: "-t", valued: "-c -n"},
 	"numactl":   {switches: "-l --localalloc", valued: "-i -m -N --interleave --membind --cpunodebind"},
+	"taskset":   {switches: "-a -c --all-tasks --cpu-list", operands: 1},
+	"flock":     {switches: "-s -x -e -n -o -F --shared --exclusive --nonblock --close --no-fork", valued: "-w -E --wait --timeout", operands: 1},
+	"xvfb-run":  {switches: "-a -d -l --auto-servernum --auto-display", valued: "-e -f -n -p -s -w --server-num --server-args"},
 
+	"cd":               {operands: 1}, // execline's
 	"with-contenv":     {},
 	"s6-setuidgid":     {operands: 1, user: "1"},
 	"s6-envuidgid":     {operands: 1},
@@ -148,8 +152,11 @@ func Unwrap(argv []string) *Call {
 		call.set(variable, value)
 		args = args[1:]
 	}
-	if len(args) <= g.operands || (name == "chroot" && args[0] != "/") {
+	if len(args) <= g.operands || (name == "chroot" && args[0] != "/") || strings.HasPrefix(args[g.operands], "-") {
 		return nil
+	}
+	if name == "cd" {
+		call.Dir = args[0]
 	}
 	if g.user == "1" {
 		call.User = args[0]

@@ -20,7 +20,7 @@ import (
 
 // format versions the stored form. Raise it with any change to what a summary
 // of the same layer holds, in this package or in the parsers that it calls.
-const format = 6
+const format = 7
 
 // Kind is the type of a file.
 type Kind uint8

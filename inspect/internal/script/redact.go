@@ -33,6 +33,10 @@ var (
 	secretName = regexp.MustCompile(`(?i)pass|pw|secret|token|key|cred|auth|salt|cookie|licen[sc]e|dsn|ur[il]|hook`)
 	// namingVariable matches the variables that hold a name, and not data.
 	namingVariable = regexp.MustCompile(`(?i)(^|_)(cmd|command|bin|binary|exe|exec|executable|daemon|prog|program|app|user|arch|machine|platform|version|mode|role)$`)
+	// folderVariable matches those that hold a path whatever else their name says, such as KEYCLOAK_HOME.
+	folderVariable = regexp.MustCompile(`(?i)_(dir|home|bin)$`)
+	// choosingVariable matches those by which a script chooses what to run.
+	choosingVariable = regexp.MustCompile(`(?i)(^|_)(action|service|target|type|component|process|env|environment)$`)
 	// runsAs matches the functions that scripts write in place of gosu.
 	runsAs = regexp.MustCompile(`^_*(exec|run)[_-]?as`)
 
@@ -46,10 +50,16 @@ type redactor struct {
 	roles map[*syntax.Word]role
 	// variables holds those that the code names, with true for those that it runs.
 	variables map[string]bool
+	// choosers are the variables that hold the first argument or what uname prints,
+	// and choices the words that a case clause compares with one.
+	choosers, choices map[string]bool
+	// runners are the functions that run their arguments.
+	runners map[string]bool
 	// settings says that what stands in a command's place may be the rest of a value.
 	settings bool
-	// depth is how many words of code this code lies within.
-	depth int
+	// depth is how many words of code this code lies within, and chain how many
+	// commands lead to the one at hand.
+	depth, chain int
 }
 
 // redact returns code that starts the same programs, or "" if it is not valid.
@@ -62,6 +72,7 @@ func (r *redactor) redact(code string) string {
 		return ""
 	}
 	r.roles, r.variables = map[*syntax.Word]role{}, map[string]bool{}
+	r.choosers, r.choices, r.runners = map[string]bool{}, map[string]bool{}, map[string]bool{}
 	syntax.Walk(file, r.survey)
 	syntax.Walk(file, r.visit)
 	// The printer's shorter forms write some case clauses wrongly.
@@ -83,8 +94,54 @@ func (r *redactor) survey(node syntax.Node) bool {
 		if n.Param != nil && !r.variables[n.Param.Value] {
 			r.variables[n.Param.Value] = false
 		}
+	case *syntax.Assign:
+		if n.Name != nil && (asksSystem(n.Value) || slices.Equal(variablesOf(n.Value), []string{"1"})) {
+			r.choosers[n.Name.Value] = true
+		}
+	case *syntax.CaseClause:
+		if r.comparedWith(n.Word) != asName {
+			break
+		}
+		for _, item := range n.Items {
+			for _, pattern := range item.Patterns {
+				r.choices[pattern.Lit()] = true
+			}
+		}
+	case *syntax.FuncDecl:
+		if n.Name != nil {
+			r.runners[n.Name.Value] = runsArguments(n.Body)
+		}
 	}
 	return true
+}
+
+// asksSystem reports whether a word is what uname prints.
+func asksSystem(word *syntax.Word) (asks bool) {
+	shell.Template(word, func(part syntax.WordPart) string {
+		if c, ok := part.(*syntax.CmdSubst); ok && len(c.Stmts) == 1 {
+			call, ok := c.Stmts[0].Cmd.(*syntax.CallExpr)
+			asks = ok && len(call.Args) > 0 && call.Args[0].Lit() == "uname"
+		}
+		return ""
+	})
+	return asks
+}
+
+// runsArguments reports whether a function runs all its arguments as one command.
+func runsArguments(body *syntax.Stmt) (runs bool) {
+	for node := range syntax.Preorder(body) {
+		call, ok := node.(*syntax.CallExpr)
+		if !ok || len(call.Args) == 0 {
+			continue
+		}
+		first := call.Args[0].Lit()
+		if first == "shift" || first == "set" {
+			return false
+		}
+		alone := len(call.Args) == 1 || (len(call.Args) == 2 && first == "exec")
+		runs = runs || (alone && slices.Equal(variablesOf(call.Args[len(call.Args)-1]), []string{"@"}))
+	}
+	return runs
 }
 
 func (r *redactor) give(to role, words ...*syntax.Word) {
@@ -95,9 +152,12 @@ func (r *redactor) give(to role, words ...*syntax.Word) {
 
 // command gives roles to the words of a command line.
 func (r *redactor) command(words []*syntax.Word) {
-	if len(words) == 0 {
+	const maxChain = 16
+	if len(words) == 0 || r.chain == maxChain {
 		return
 	}
+	r.chain++
+	defer func() { r.chain-- }()
 	argv := make([]string, len(words))
 	for i, word := range words {
 		argv[i] = shell.Literal(word)
@@ -113,7 +173,7 @@ func (r *redactor) command(words []*syntax.Word) {
 	switch {
 	case name == "eval" && len(words) == 2:
 		r.give(asCode, words[1])
-	case name == "eval", strings.Contains(name, "entrypoint"):
+	case name == "eval", strings.Contains(name, "entrypoint"), r.runners[argv[0]]:
 		r.command(words[1:])
 	case strings.HasPrefix(name, "wait") && slices.Contains(argv, "--"): // such as wait-for-it.sh
 		r.command(words[slices.Index(argv, "--")+1:])
@@ -121,7 +181,7 @@ func (r *redactor) command(words []*syntax.Word) {
 		for i := 1; i+1 < len(words); i++ {
 			r.test(words[i-1], argv[i], words[i+1])
 		}
-	case slices.Contains(fileCommands, name):
+	case slices.Contains(fileCommands, name) && cmdline.Unwrap(argv) == nil: // execline has a cd that is a wrapper
 		r.give(asName, words...)
 	case name == "set" && len(argv) > 1 && argv[1] != "--" && strings.IndexAny(argv[1], "-+") == 0:
 		r.give(asName, words...)
@@ -183,10 +243,17 @@ func (r *redactor) test(left *syntax.Word, operator string, right *syntax.Word) 
 // comparedWith returns the role of text that is compared with a word.
 func (r *redactor) comparedWith(word *syntax.Word) role {
 	variables := variablesOf(word)
-	if len(variables) == 0 {
+	switch {
+	case asksSystem(word):
+		return asName
+	case len(variables) == 0:
 		return asData
 	}
-	return r.valueOf(variables[0])
+	as := r.valueOf(variables[0])
+	if as == asData && (r.choosers[variables[0]] || choosingVariable.MatchString(variables[0])) {
+		return asName
+	}
+	return as
 }
 
 // valueOf returns the role of the text that a variable holds.
@@ -194,6 +261,8 @@ func (r *redactor) valueOf(variable string) role {
 	switch {
 	case r.variables[variable], slices.Contains([]string{"0", "1", "@", "*", "FUNCNAME"}, variable):
 		return asName
+	case secretName.MatchString(variable) && folderVariable.MatchString(variable):
+		return asData
 	case secretName.MatchString(variable):
 		return asSecret
 	case namingVariable.MatchString(variable):

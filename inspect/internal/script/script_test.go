@@ -19,6 +19,8 @@ var places = []string{
 	`[ "$X" = @@ ]`, `[[ $PASSWORD == @@ ]]`, `case $X in @@) ;; esac`, `for x in @@; do :; done`, `sed -i "s/a/@@/" f`, `x=${y/a/@@}`,
 	`CMD="app --key @@"; $CMD`, `cmd=(app @@); "${cmd[@]}"`, `APP_PASSWORD=/@@`, `app --token /@@`, `x=$(( $(app @@) + 1 ))`, `x=$'@@'`,
 	`curl --user=me:@@`, `app --user=@@ --mode=@@`, `LOGIN_USER=me:@@`, `export "X=@@"`, `eval app "@@"`, `wait-for db -- app @@`,
+	`X=pa$@@`, `PASSWORD="pa$@@"`, `app -ppa$@@`, `exec s6-notifyoncheck cd /srv app @@`, `exec flock /lock app @@`, `java -Ddb.login=@@`, `AUTH_DIR=@@`,
+	`run() { "$@"; }; run app @@`, `as() { X=$1; shift; "$@"; }; as @@ app`, `TOKEN=$1; [ "$TOKEN" = @@ ]`, `SERVICE=@@`, `case $X in a\ 1\ @@) ;; esac`, `X=a\ @@`,
 }
 
 func TestSecretsAreDropped(t *testing.T) {
@@ -38,6 +40,16 @@ func TestSecretsAreDropped(t *testing.T) {
 			} else if strings.HasPrefix(text, "#!/bin/bash") && (script.Code == "" || shell.Parse(script.Code) == nil) {
 				t.Errorf("%q gives no valid code: %q", text, script.Code)
 			}
+		}
+	}
+}
+
+func TestBase64IsNoPath(t *testing.T) {
+	for word, want := range map[string]bool{
+		"/k3Jd9+xQ/7aB": false, "/Zq8/vW2nR+t": false, "/usr/lib/x86_64-linux-gnu": true, "/app/Sonarr": true, "/opt/OpenJDK17U/bin": true, "/usr/X11R6": true,
+	} {
+		if code := redact("X=" + word); strings.Contains(code, word) != want {
+			t.Errorf("%s gives %s", word, code)
 		}
 	}
 }

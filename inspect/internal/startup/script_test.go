@@ -18,7 +18,7 @@ func withTools(more ...file) files {
 		text("etc/passwd", "root:x:0:0::/:/bin/sh\nshop:x:1000:1000::/:/bin/sh\n"), text("etc/group", "root:x:0:\nshop:x:1000:\n"),
 	}, debian...)
 	for name := range strings.FieldsSeq(`bash uname id cp ln chmod curl tar find sort cat sleep mkdir dirname readlink gosu su migrate apk grep dpkg
-		execlineb s6-setuidgid s6-svscan s6-overlay-suexec python3`) {
+		execlineb s6-setuidgid s6-svscan s6-overlay-suexec python3 flock taskset xvfb-run s6-notifyoncheck cd`) {
 		base = append(base, arm64("usr/bin/"+name))
 	}
 	return append(base, more...)
@@ -69,6 +69,13 @@ func TestScriptsLeadToTheProgram(t *testing.T) {
 		`exec bash -c 'exec "$@"' -- "$@"`,
 		`if [ -f /data/paused ]; then exec sleep 999; fi; exec /usr/local/bin/shop`,
 		`exec /plain.sh`,
+		`exec flock -n /run/lock taskset -c 0 xvfb-run -a shop`,
+		`exec s6-notifyoncheck -d -n 300 cd /usr/local s6-setuidgid shop bin/shop`,
+		`verb=$1; case $verb in other) exec migrate ;; shop) exec shop ;; esac`,
+		`verb=${2:-web}; SERVICE=$verb; case $SERVICE in web) exec shop ;; *) exec migrate ;; esac`,
+		`case $(uname) in CYGWIN*) exec migrate ;; esac; exec shop`,
+		`traced() { echo "$*"; "$@"; }; traced shop`,
+		`AUTH_DIR=/usr/local/bin; cd $AUTH_DIR; exec ./shop`,
 		`exec s6-svscan /sv`,
 		`exec s6-overlay-suexec ' /preinit' '' /libexec/stage0`,
 		`exec supervisord -n`,
