@@ -3,7 +3,6 @@ package inspect
 import (
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -19,7 +18,7 @@ type modulesKey struct{ arch, mounts string }
 
 // addModules adds the native modules that are built for another CPU to the
 // obstacles of a start. A foreign program in the start accounts for them all.
-func (c *Contents) addModules(start *Start, p report.Platform, process startup.Process) {
+func (c *Contents) addModules(start *Start, p report.Platform, process startup.Process, result startup.Result) {
 	foreign := func(o Obstacle) bool { return o.Check == report.BinaryMismatch && !o.Doubtful }
 	if platform.OS(p) != "linux" || slices.ContainsFunc(start.Obstacles, foreign) {
 		return
@@ -39,9 +38,12 @@ func (c *Contents) addModules(start *Start, p report.Platform, process startup.P
 	}
 	var causes []cause
 	paths := map[cause][]string{}
-	searched := c.libraryPath(process)
 	for _, m := range modules.([]native.Module) {
-		loaded := m.Loaded || slices.Contains(searched, path.Dir(m.Path))
+		searched := slices.Contains(result.LibraryPath, path.Dir(m.Path)) || slices.Contains(result.LibraryPath, m.Path)
+		if m.Spare && !searched {
+			continue
+		}
+		loaded := searched || (m.Loaded && !result.Reinstalls)
 		k := cause{m.Kind, m.Rebuild, startup.BuiltFor(m.Info), loaded}
 		if paths[k] == nil {
 			causes = append(causes, k)
@@ -57,29 +59,4 @@ func (c *Contents) addModules(start *Start, p report.Platform, process startup.P
 			Check: report.BinaryMismatch, Message: message, Remedy: k.remedy, Doubtful: !k.loaded, BuiltFor: k.builtFor,
 		})
 	}
-}
-
-var javaLibraryPath = regexp.MustCompile(`-D(?:java|jna)\.library\.path=["']?([^\s"']+)`)
-
-// libraryPath returns the folders in which a process is told to look for libraries.
-func (c *Contents) libraryPath(process startup.Process) []string {
-	folders := strings.Split(process.Env["LD_LIBRARY_PATH"], ":")
-	words := slices.Concat(process.Argv, c.config.Env)
-	for _, value := range process.Env {
-		words = append(words, value)
-	}
-	for _, match := range javaLibraryPath.FindAllStringSubmatch(strings.Join(words, " "), -1) {
-		folders = append(folders, strings.Split(match[1], ":")...)
-	}
-	var resolved []string
-	for _, folder := range folders {
-		if folder == "" {
-			continue
-		}
-		if !path.IsAbs(folder) {
-			folder = path.Join("/", process.Dir, folder)
-		}
-		resolved = append(resolved, c.files.Lookup(folder).Path)
-	}
-	return resolved
 }

@@ -124,7 +124,7 @@ func (c *Contents) Start(p report.Platform, o Overrides) *Start {
 		start.add(f)
 	}
 	start.addProbes(process.Probes, result, used)
-	c.addModules(start, p, process)
+	c.addModules(start, p, process, result)
 	c.addEmbedded(start)
 	for _, stray := range c.straysOf(p, process) {
 		if !used[stray.Path] {

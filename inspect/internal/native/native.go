@@ -26,6 +26,9 @@ type Module struct {
 	// Loaded says that its place is one where its runtime looks. Other libraries
 	// are loaded only if a search path or the program names their folder.
 	Loaded bool
+	// Spare says that only its folder's name sets it apart as another machine's.
+	// It is no fault unless a search path names that folder.
+	Spare bool
 }
 
 // object is a shared object in an image.
@@ -34,6 +37,9 @@ type object struct {
 	info *executable.Info
 	// inner is its path within its package, where a prebuilt set names machines.
 	inner string
+	// copy is the folder of its package, where several copies may be installed that
+	// do not stand in for one another.
+	copy string
 }
 
 // unit is a package, or for a plain library its name.
@@ -46,6 +52,10 @@ var (
 	sharedObject = regexp.MustCompile(`\.(node|so(\.\d+)*|dylib|jnilib|bundle|dll|pyd)$`)
 	// unused matches folders that nothing is loaded from.
 	unused = regexp.MustCompile(`^/(tmp|usr/src/debug|usr/lib/debug)/|/(tests?|testdata|fixtures|examples|\.?cache|\.npm|\.pnpm-store|qemu[^/]*|sysroot|wine[^/]*)/`)
+	// poetry keeps its environments in a cache folder.
+	poetry = regexp.MustCompile(`/\.cache/pypoetry/virtualenvs/`)
+	// nodeProgram matches a program in a package for one machine, as esbuild has.
+	nodeProgram = regexp.MustCompile(`/node_modules/(@[^/]+/)?[^/]*linux-[^/]+/(bin/)?[^/.]+$`)
 	// prebuilt matches the folders that packages keep ready-made builds in.
 	prebuilt = regexp.MustCompile(`(^|/)(prebuil(d|ds|t)|precompiled)/`)
 	// jniFolder and javaDefault match the files that System.loadLibrary finds unaided.
@@ -66,13 +76,25 @@ func Foreign(fs *layer.FS, arch string) []Module {
 		loadable := func(o object) bool {
 			return o.info.Format == executable.ELF && o.info.OS == "" && slices.Contains(cpus, o.info.Arch)
 		}
-		if len(cpus) == 0 || slices.ContainsFunc(objects, loadable) {
-			continue
-		}
+		right := slices.DeleteFunc(slices.Clone(objects), func(o object) bool { return !loadable(o) })
 		for _, o := range objects {
-			if u.runtime.installs(o, objects, arch) && !hasSourceTwin(fs, o.path) {
-				loaded := u.runtime != library || jniFolder.MatchString(o.path) || (len(installed[java]) > 0 && javaDefault.MatchString(o.path))
-				modules = append(modules, Module{o.path, o.info, u.runtime.kind, u.runtime.rebuild, loaded})
+			replaces := func(other object) bool { return o.copy == "" || other.copy == "" || o.copy == other.copy }
+			if len(cpus) == 0 || slices.ContainsFunc(right, replaces) || hasSourceTwin(fs, o.path) {
+				continue
+			}
+			m := Module{Path: o.path, Info: o.info, Kind: u.runtime.kind, Rebuild: u.runtime.rebuild, Loaded: true}
+			switch {
+			case u.runtime == library:
+				m.Spare = namesOtherMachine(o.path, arch)
+				m.Loaded = !m.Spare && (jniFolder.MatchString(o.path) || (len(installed[java]) > 0 && javaDefault.MatchString(o.path)))
+			case !sharedObject.MatchString(o.path): // most are tools of the build
+				m.Kind, m.Loaded = "program", false
+			}
+			if m.Spare {
+				o.inner = path.Base(o.path)
+			}
+			if u.runtime.installs(o, objects, arch) {
+				modules = append(modules, m)
 			}
 		}
 	}
@@ -86,9 +108,9 @@ func survey(fs *layer.FS) (units map[unit][]object, installed map[*runtime][]str
 	units, installed = map[unit][]object{}, map[*runtime][]string{}
 	seen := map[string]bool{}
 	for name, file := range fs.Files("/") {
-		shared := sharedObject.MatchString(file.Path)
+		shared := sharedObject.MatchString(file.Path) || nodeProgram.MatchString(file.Path)
 		host := runtimeNamed(path.Base(name))
-		if (!shared && host == nil) || (shared && seen[file.Path]) || unused.MatchString(file.Path) {
+		if (!shared && host == nil) || (shared && seen[file.Path]) || (unused.MatchString(file.Path) && !poetry.MatchString(file.Path)) {
 			continue
 		}
 		info := file.Content().Program
@@ -101,8 +123,9 @@ func survey(fs *layer.FS) (units map[unit][]object, installed map[*runtime][]str
 		// Programs for GPUs and the kernel's BPF are ELF too.
 		if shared && (info.Format != executable.ELF || machineNames[info.Arch] != nil) {
 			seen[file.Path] = true
-			u, inner := place(file.Path)
-			units[u] = append(units[u], object{file.Path, info, inner})
+			u, o := place(file.Path)
+			o.info = info
+			units[u] = append(units[u], o)
 		}
 	}
 	return units, installed

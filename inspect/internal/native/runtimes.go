@@ -22,16 +22,18 @@ type runtime struct {
 	chosen *regexp.Regexp
 }
 
+var node = &runtime{
+	kind:    "Node addon",
+	rebuild: "Install the packages (npm ci, or npm rebuild) in a stage that runs as the target platform, and copy no node_modules from the builder's.",
+	program: regexp.MustCompile(`^(node|nodejs|bun|deno|electron|libnode\.so.*)$`),
+	layout:  regexp.MustCompile(`^(.*?)/(?:(?:node_modules|nodejs)/(?:.*/node_modules/)?((?:@[^/]+/)?[^/]+)/)(.*\.node|(?:bin/)?[^/.]+)$|^(.*)/()((?:build/(?:Release|Debug)|prebuilds)/.*\.node)$`),
+	built:   regexp.MustCompile(`(^|/)build/(Release|Debug)/`),
+	// Optional packages such as sharp-linux-x64, and node-pre-gyp's downloads.
+	chosen: regexp.MustCompile(`node_modules/(@[^/]+/)?[^/]*(linux|linuxmusl|darwin|win32)-(x64|arm64|arm|ia32)[^/]*/|/lib/binding/[^/]*linux`),
+}
+
 var runtimes = []*runtime{
-	{
-		kind:    "Node addon",
-		rebuild: "Install the packages (npm ci, or npm rebuild) in a stage that runs as the target platform, and copy no node_modules from the builder's.",
-		program: regexp.MustCompile(`^(node|nodejs|bun|deno|electron|libnode\.so.*)$`),
-		layout:  regexp.MustCompile(`^(.*?)/(?:(?:node_modules|nodejs)/(?:.*/node_modules/)?((?:@[^/]+/)?[^/]+)/)(.*\.node)$|^(.*)/()((?:build/(?:Release|Debug)|prebuilds)/.*\.node)$`),
-		built:   regexp.MustCompile(`(^|/)build/(Release|Debug)/`),
-		// Optional packages such as sharp-linux-x64, and node-pre-gyp's downloads.
-		chosen: regexp.MustCompile(`node_modules/(@[^/]+/)?[^/]*(linux|linuxmusl|darwin|win32)-(x64|arm64|arm|ia32)[^/]*/|/lib/binding/[^/]*linux`),
-	},
+	node,
 	{
 		kind:    "Python extension",
 		rebuild: "Install the packages in a stage that runs as the target platform, or give pip --platform, and copy no environment from the builder's.",
@@ -71,11 +73,15 @@ func runtimeNamed(program string) *runtime {
 	return nil
 }
 
-// machineSuffix matches what sets one machine's package apart from the others of its family.
-var machineSuffix = regexp.MustCompile(`[-/](linux|linuxmusl|darwin|win32|android|freebsd)-.*`)
+var (
+	// machineSuffix matches what sets one machine's package apart from the others of its family.
+	machineSuffix = regexp.MustCompile(`[-/](linux|linuxmusl|darwin|win32|android|freebsd)-.*`)
+	// prismaEngine matches what Prisma puts in several packages, and looks for in all.
+	prismaEngine = regexp.MustCompile(`/libquery_engine-[^/]+$`)
+)
 
-// place returns the package that holds a shared object, and its path within it.
-func place(file string) (u unit, inner string) {
+// place returns the package that holds a shared object, and where it lies in that.
+func place(file string) (unit, object) {
 	for _, r := range runtimes {
 		parts := r.layout.FindStringSubmatch(file)
 		if parts == nil {
@@ -85,8 +91,20 @@ func place(file string) (u unit, inner string) {
 		if parts[1]+parts[2]+parts[3] == "" {
 			parts = parts[3:]
 		}
-		return unit{r, parts[1] + "/" + machineSuffix.ReplaceAllString(parts[2], "")}, parts[3]
+		root, family, o := parts[1], machineSuffix.ReplaceAllString(parts[2], ""), object{path: file, inner: parts[3]}
+		if r == node {
+			// Yarn gives each package a node_modules of its own, and @img/sharp-linux-x64 is of sharp's family.
+			root, _, _ = strings.Cut(root, "/.yarn/")
+			switch {
+			case prismaEngine.MatchString(file):
+				family = "prisma"
+			case family == parts[2]:
+				o.copy = strings.TrimSuffix(file, o.inner)
+			}
+			family = strings.TrimPrefix(path.Base(family), "@")
+		}
+		return unit{r, root + "/" + family}, o
 	}
 	stem, _, _ := strings.Cut(path.Base(file), ".")
-	return unit{library, strings.TrimPrefix(stem, "lib")}, file
+	return unit{library, strings.TrimPrefix(stem, "lib")}, object{path: file, inner: file}
 }

@@ -113,14 +113,22 @@ func (t *tracer) opaque(argv []string) {
 		return
 	}
 	t.busy = true
-	name := path.Base(argv[0])
+	t.noteLibraryPath(argv)
+	// A package manager may be a script, and then follows its interpreter.
+	is := func(tools []string) bool {
+		return slices.ContainsFunc(argv[:min(2, len(argv))], func(arg string) bool {
+			name, _, _ := strings.Cut(path.Base(arg), ".")
+			return slices.Contains(tools, name) && (arg == argv[0] || strings.Contains(arg, "bin/"))
+		})
+	}
 	has := func(words ...string) bool {
 		return slices.ContainsFunc(argv, func(arg string) bool { return slices.Contains(words, arg) })
 	}
 	switch {
-	case slices.Contains(installers, name), has("pip"):
+	case is(installers), has("pip"):
 		t.installed = true
-	case slices.Contains(builders, name):
+	case is(builders):
+		t.loading.Reinstalls = t.loading.Reinstalls || (has("install", "ci", "rebuild", "sync") && !has("-g", "--global"))
 		t.note(&t.supplied, ".")
 		t.installed = t.installed || has("-g", "--global", "global", "install")
 	}

@@ -92,12 +92,14 @@ func TestScriptsLeadToTheProgram(t *testing.T) {
 }
 
 func TestScriptsThatMayBeSound(t *testing.T) {
-	base := withTools(arm64("arm/shop"), amd64("x64/shop"), mode(arm64("unmarked"), 0o644), amd64("plugins/cni"), amd64("set/a-amd64"), arm64("set/a-arm64"))
+	base := withTools(arm64("arm/shop"), amd64("x64/shop"), mode(arm64("unmarked"), 0o644), amd64("plugins/cni"), text("usr/bin/npm", "#!/usr/bin/env node\n"), arm64("usr/bin/node"),
+		amd64("set/a-amd64"), arm64("set/a-arm64"))
 	var scenes []scene
 	for code, want := range map[string]string{
 		`curl -fsSLo /x64/shop "$URL"; exec /x64/shop`:                      "unknown: /x64/shop may be written",
 		`curl "$URL" | tar -xz -C /opt; exec /opt/shop/bin/shop`:            "unknown: /opt/shop/bin/shop may be written",
 		`curl "$URL" | sh; exec shop`:                                       "unknown",
+		`npm install -g shop; exec shop`:                                    "unknown",
 		`apk add shop; exec shop`:                                           "unknown",
 		`migrate --out=/srv/bin; exec /srv/bin/shop`:                        "unknown",
 		`migrate; exec /srv/made.sh`:                                        "unknown",

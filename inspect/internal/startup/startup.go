@@ -69,6 +69,7 @@ type Result struct {
 	Unknown string
 	// Probes are the starts of the container's probes and hooks, in the order of [Process.Probes].
 	Probes []Result
+	Loading
 }
 
 // container is what all the processes of one container share.
@@ -76,6 +77,7 @@ type container struct {
 	fs       *layer.FS
 	platform report.Platform
 	changes
+	loading Loading
 	// seen has the answers of fs, since scripts ask for the same tools over and over.
 	seen map[string]layer.Node
 }
@@ -151,6 +153,8 @@ func (t *tracer) startLinux() {
 	process.Env = maps.Clone(t.Env)
 	t.run(&start{argv: t.Argv, role: Command, direct: true})
 	t.checkCmd(process)
+	t.noteLibraryPath(t.Argv)
+	t.Loading = t.loading
 	for _, probe := range process.Probes {
 		p := t.newTracer(process)
 		p.probe, p.Cmd = true, nil
