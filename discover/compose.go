@@ -98,8 +98,9 @@ func (f *finder) composeFiles(sources []compose.Source, failed func(file string,
 
 // composeContainer is a service, a job, or a container that runs before one.
 type composeContainer struct {
-	owner  report.Origin
-	fields compose.Service
+	owner report.Origin
+	// own are the fields that it sets itself, and fields all that apply to it.
+	own, fields compose.Service
 }
 
 func composeContainers(project *compose.Project) []composeContainer {
@@ -107,14 +108,10 @@ func composeContainers(project *compose.Project) []composeContainer {
 	add := func(kind string, services map[string]compose.Service) {
 		for _, name := range slices.Sorted(maps.Keys(services)) {
 			owner, service := report.Origin{Kind: kind, Name: name}, services[name]
-			all = append(all, composeContainer{owner, service})
+			all = append(all, composeContainer{owner, service, service})
 			for i, hook := range service.PreStart() {
-				if hook["platform"].Node == nil {
-					hook["platform"] = service["platform"]
-				}
-				hook["volumes_from"] = compose.Value{Node: &yaml.Node{}} // it has the service's volumes
 				owner.Container = fmt.Sprintf("pre_start[%d]", i)
-				all = append(all, composeContainer{owner, hook})
+				all = append(all, composeContainer{owner, hook, service.Inherited(hook)})
 			}
 		}
 	}
@@ -137,7 +134,6 @@ func (f *finder) services(project *compose.Project) ([]Reference, error) {
 	for _, c := range containers {
 		service, owner := c.fields, c.owner
 		image, hasImage := service["image"]
-		isHook := owner.Container != "" // which has the service's image, if it names none
 		switch {
 		case hasImage:
 			ref, err := f.service(service, owner)
@@ -148,10 +144,10 @@ func (f *finder) services(project *compose.Project) ([]Reference, error) {
 			if !built || (ref.Err != nil && document.IsNull(service["build"].Node)) {
 				refs = append(refs, ref)
 			}
-		case !isHook && service["build"].Node == nil && service["provider"].Node == nil && !slices.Contains(f.imageless, owner.Name):
+		case owner.Container == "" && service["build"].Node == nil && service["provider"].Node == nil && !slices.Contains(f.imageless, owner.Name):
 			f.imageless = append(f.imageless, owner.Name)
 		}
-		refs = append(refs, f.serviceMentions(service, owner)...)
+		refs = append(refs, f.serviceMentions(c.own, owner)...)
 	}
 	return refs, nil
 }
@@ -175,6 +171,7 @@ func (f *finder) service(service compose.Service, origin report.Origin) (Referen
 	if ref.Platform, err = fixedPlatform(service["platform"]); err != nil {
 		return ref, err
 	}
+	ref.User = document.String(service["user"].Node)
 	ref.Container = &corev1.Container{
 		Name: origin.Name, Image: origin.Written, WorkingDir: document.String(service["working_dir"].Node),
 		Command: commandLine(service["entrypoint"].Node), Args: commandLine(service["command"].Node),
@@ -215,14 +212,10 @@ func healthcheck(service compose.Service) *corev1.Probe {
 	return &corev1.Probe{ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: words[1:]}}}
 }
 
-// serviceSecurity returns a service's user and capabilities. The user may be a
-// name, which only RunAsUserName can hold.
+// serviceSecurity returns what a service is allowed to do.
 func serviceSecurity(service compose.Service) *corev1.SecurityContext {
 	privileged := document.String(service["privileged"].Node) == "true"
 	s := &corev1.SecurityContext{Privileged: &privileged, Capabilities: &corev1.Capabilities{}}
-	if user := document.String(service["user"].Node); user != "" {
-		s.WindowsOptions = &corev1.WindowsSecurityContextOptions{RunAsUserName: &user}
-	}
 	for _, key := range slices.Sorted(maps.Keys(service)) {
 		capability := corev1.Capability(document.String(service[key].Node))
 		if strings.HasPrefix(key, "cap_add.") {

@@ -142,6 +142,8 @@ type Reference struct {
 	Workload *Workload
 	// Container is the container that runs the image, if any.
 	Container *corev1.Container
+	// User is the USER[:GROUP] that Compose runs the container as, by name or number.
+	User string
 	// Operator is the ClusterServiceVersion that names it, if any.
 	Operator *Operator
 	// Retyped is set when YAML typing changed the tag.

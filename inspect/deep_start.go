@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -20,6 +21,8 @@ type Overrides struct {
 	// Compose selects Compose's rules over Kubernetes': $(VAR) is plain text,
 	// and an empty command overrides the image's.
 	Compose bool
+	// User is a Compose service's USER[:GROUP], by name or number.
+	User string
 	// Volume says that the image is mounted, and not started. Its only obstacles
 	// are then the foreign programs that it holds.
 	Volume bool
@@ -96,7 +99,7 @@ func (c *Contents) Start(p report.Platform, o Overrides) *Start {
 		return start
 	}
 	image := startup.Image{
-		Entrypoint: c.config.Entrypoint, Cmd: c.config.Cmd, Env: c.config.Env, WorkingDir: c.config.WorkingDir, User: c.config.User,
+		Entrypoint: c.config.Entrypoint, Cmd: c.config.Cmd, Env: c.config.Env, WorkingDir: c.config.WorkingDir, User: cmp.Or(o.User, c.config.User),
 		Windows: platform.OS(p) == "windows",
 	}
 	container := startup.Container{Spec: o.Container, Pod: o.Pod, Compose: o.Compose}

@@ -54,6 +54,24 @@ func (s Service) PreStart() []Service {
 	return hooks
 }
 
+// Inherited returns a pre_start container with the fields that it takes from the
+// service. Its entrypoint and user are not among them: see createPreStartContainer
+// in https://github.com/docker/compose/blob/main/pkg/compose/pre_start.go.
+func (s Service) Inherited(hook Service) Service {
+	shared := []string{"platform", "environment", "env_file", "volumes", "volumes_from"}
+	if hook["image"].Node == nil {
+		shared = append(shared, "image", "build", "pull_policy")
+	}
+	all := Service{}
+	for key, value := range s {
+		if field, _, _ := strings.Cut(key, "."); slices.Contains(shared, field) {
+			all[key] = value
+		}
+	}
+	maps.Copy(all, hook)
+	return all
+}
+
 func hookKey(i int) string { return fmt.Sprint("pre_start.", i) }
 
 // Value is a field with its variables filled in.

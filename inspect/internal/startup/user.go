@@ -59,11 +59,8 @@ func newUser(image Image, c Container) user {
 	u := user{written: cmp.Or(image.User, "0"), bounding: allCapabilities}
 	u.anyGroup = c.Spec != nil && c.Pod == nil
 	u.assigned = u.anyGroup && !c.Compose && s.RunAsUser == nil
-	switch {
-	case s.RunAsUser != nil:
+	if s.RunAsUser != nil {
 		u.written = strconv.FormatInt(*s.RunAsUser, 10)
-	case c.Compose && s.WindowsOptions != nil && s.WindowsOptions.RunAsUserName != nil:
-		u.written = *s.WindowsOptions.RunAsUserName
 	}
 	if s.RunAsGroup != nil {
 		name, _, _ := strings.Cut(u.written, ":")

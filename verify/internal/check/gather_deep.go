@@ -52,7 +52,7 @@ func (s *subject) startsOf(o *opened) []start {
 		if p == "" || u.Data {
 			continue
 		}
-		overrides := inspect.Overrides{Container: u.Container, Compose: !u.Kubernetes, Volume: u.mounted()}
+		overrides := inspect.Overrides{Container: u.Container, Compose: !u.Kubernetes, User: u.User, Volume: u.mounted()}
 		// OpenShift picks a user for an operator's pods, as a controller may.
 		if u.Workload != nil && !u.Workload.Partial && u.Operator == nil && u.Kubernetes {
 			overrides.Pod = &u.Workload.Pod
