@@ -232,7 +232,11 @@ func (w *follower) follow(ctx context.Context, objects []*gitops.Object) error {
 }
 
 func identity(o *gitops.Object) string {
-	key, _ := json.Marshal([]any{o.Home, o.String(), document.Value(o.Spec())}) // plain data
+	facts := []any{o.Home, o.String(), document.Value(o.Spec())}
+	if document.Get(o.Spec(), "postBuild", "substituteFrom") != nil {
+		facts = append(facts, o.Render) // each render may give it other variables
+	}
+	key, _ := json.Marshal(facts) // plain data
 	return string(key)
 }
 

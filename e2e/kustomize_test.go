@@ -76,6 +76,7 @@ func TestKustomizeAgrees(t *testing.T) {
 		"replace":    `helmCharts: [{` + shop + `, valuesFile: a.yaml, valuesInline: {image: {tag: inline}}, valuesMerge: replace, skipHooks: true}]`,
 		"additional": `{namespace: outer, helmCharts: [{` + shop + `, valuesInline: {side: inline}, additionalValuesFiles: [a.yaml]}]}`,
 		"local":      `{helmCharts: [{name: shop, releaseName: shop}], images: [{name: r.io/shop, newName: r.io/mirror}]}`,
+		"inherited":  `{namespace: above, resources: [../inner]}`,
 		"outer":      `{resources: [../inner], patches: [{target: {name: side}, patch: '[{"op": "replace", "path": "/spec/containers/0/image", "value": "r.io/patched:2"}]'}]}`,
 	} {
 		s.write(name+"/a.yaml", "{image: {tag: file}, side: file}")
