@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -32,7 +33,12 @@ func TestProfiles(t *testing.T) {
 
 // "releases REPO COUNT PLATFORM..." publishes the tags 1.0, 1.1 and so on.
 // "list-tags FILE REPO" writes the full name of each of its tags.
+// "digest-tag VAR" turns the digest in a variable into the tag sha256-HEX.
 func init() {
+	scriptCommands["digest-tag"] = func(ts *testscript.TestScript, neg bool, args []string) {
+		variable := scriptArgs(ts, neg, nil, args, 1)[0]
+		ts.Setenv(variable, strings.Replace(ts.Getenv(variable), ":", "-", 1))
+	}
 	scriptCommands["list-tags"] = func(ts *testscript.TestScript, neg bool, args []string) {
 		args = scriptArgs(ts, neg, nil, args, 2)
 		repo, _ := scriptRef(ts, args[1])

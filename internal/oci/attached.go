@@ -64,6 +64,8 @@ func allReferrers(ctx context.Context, repo Repository, subject digest.Digest) (
 		return referrers, nil
 	case err != nil:
 		return referrers, err
+	case fallback.Digest == subject: // the tag of a mirror, or GitLab's answer for no tag
+		return referrers, nil
 	}
 	return append(referrers, fallback.Manifests...), nil
 }

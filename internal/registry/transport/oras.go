@@ -38,6 +38,9 @@ func ForOras(base http.RoundTripper) http.RoundTripper {
 		case req.Method == http.MethodHead && r.kind == "blobs":
 			// oras wants a length even when it asks only whether the blob exists.
 			resp.ContentLength = max(resp.ContentLength, 0)
+		case isRead(req) && r.isSubjectItself(resp):
+			discard(resp)
+			return answer(http.StatusNotFound, ""), nil
 		case r.kind == "referrers":
 			err = plainReferrers(resp)
 		}
@@ -47,6 +50,15 @@ func ForOras(base http.RoundTripper) http.RoundTripper {
 		}
 		return resp, nil
 	})
+}
+
+// isSubjectItself reports whether the tag sha256-HEX, which lists the referrers of a
+// manifest, was answered with that manifest. GitLab does so where there is no such tag:
+// https://github.com/oras-project/oras-go/issues/1396
+// It holds only for oras, which reads no other tag: a mirror may tag an image so.
+func (r route) isSubjectItself(resp *http.Response) bool {
+	hex, isFallbackTag := strings.CutPrefix(r.reference, "sha256-")
+	return isFallbackTag && resp.Header.Get(digestHeader) == "sha256:"+hex
 }
 
 // elsewhere is the parameter in which an upload's real address travels through oras.

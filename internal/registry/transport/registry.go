@@ -92,10 +92,6 @@ func (t *Transport) registry(req *http.Request, user bool) (*http.Response, erro
 	if err != nil || resp.StatusCode != http.StatusOK {
 		return resp, err
 	}
-	if r.isSubjectItself(resp) {
-		discard(resp)
-		return answer(http.StatusNotFound, ""), nil
-	}
 	if streams(req, resp) && req.Header.Get("Range") == "" {
 		resp.Body = &resumer{req: req, again: do, body: resp.Body}
 	}
@@ -115,14 +111,6 @@ func (h *host) route(req *http.Request) (route, bool) {
 		return *last, true
 	}
 	return r, ok
-}
-
-// isSubjectItself reports whether the tag sha256-HEX, which lists the referrers of a
-// manifest, was answered with that manifest. GitLab does so where there is no such tag:
-// https://github.com/oras-project/oras-go/issues/1396
-func (r route) isSubjectItself(resp *http.Response) bool {
-	hex, isFallbackTag := strings.CutPrefix(r.reference, "sha256-")
-	return isFallbackTag && resp.Header.Get(digestHeader) == "sha256:"+hex
 }
 
 // withCredential tries cred, and then for a read goes on anonymously: stale
