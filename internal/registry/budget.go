@@ -40,6 +40,11 @@ func (b *Budget) Charge(ctx context.Context) context.Context {
 	return context.WithValue(ctx, budgetKey{}, b)
 }
 
+func budgetOf(ctx context.Context) *Budget {
+	b, _ := ctx.Value(budgetKey{}).(*Budget)
+	return b
+}
+
 // Refusals reports whether a pull was refused for being over [BudgetPulls], and the
 // registries where one was refused to spare their quota.
 func (b *Budget) Refusals() (spent bool, low []string) {
@@ -82,8 +87,8 @@ func (b *Budget) takeFromQuota(c *Client, registry string, pulls int) bool {
 
 // payForPull charges one pull to the budget of ctx, if it has one.
 func (r *repository) payForPull(ctx context.Context) error {
-	b, charged := ctx.Value(budgetKey{}).(*Budget)
-	if !charged {
+	b := budgetOf(ctx)
+	if b == nil {
 		return nil
 	}
 	b.mu.Lock()

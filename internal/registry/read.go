@@ -74,9 +74,10 @@ func seenKey(ref imageref.Ref) string { return "seen " + ref.WithTag(ref.Tag).St
 func (r *repository) manifestByTag(ctx context.Context, tag string) (d digest.Digest, data []byte, err error) {
 	cache, key := r.client.cache, seenKey(r.ref.WithTag(tag))
 	// A HEAD is free on Docker Hub, but a wasted round trip for a tag never seen.
+	// A search makes it anyway, so that a name which is absent costs its budget nothing.
 	last, seen := cache.Get(key)
 	cached := false
-	if seen {
+	if seen || budgetOf(ctx) != nil {
 		if d, err = r.Resolve(ctx, tag); err != nil {
 			return "", nil, err
 		}
