@@ -94,7 +94,7 @@ func (f *Finder) versionOf(ctx context.Context, ref imageref.Ref, image *inspect
 			continue
 		}
 		tried++
-		if f.root(ctx, ref.WithTag(r.tag)).Digest == image.Digest {
+		if f.Root(ctx, ref.WithTag(r.tag)).Digest == image.Digest {
 			return r.tag, false
 		}
 	}

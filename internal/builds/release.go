@@ -43,7 +43,7 @@ func (f *Finder) Whole(ctx context.Context, ref imageref.Ref, want []report.Plat
 
 // whole opens entries only if the index lists all of want, since each costs a pull.
 func (f *Finder) whole(ctx context.Context, ref imageref.Ref, want []report.Platform) (*inspect.Image, error) {
-	root := f.root(ctx, ref)
+	root := f.Root(ctx, ref)
 	if root.Err != nil || slices.ContainsFunc(want, func(p report.Platform) bool { return root.Select(p) == nil }) {
 		return nil, root.Err
 	}
@@ -64,8 +64,8 @@ func (f *Finder) whole(ctx context.Context, ref imageref.Ref, want []report.Plat
 	return im, nil
 }
 
-// root reads the image at ref once, and opens no entry that names a platform.
-func (f *Finder) root(ctx context.Context, ref imageref.Ref) *inspect.Image {
+// Root reads the image at ref once, and opens no entry that names a platform.
+func (f *Finder) Root(ctx context.Context, ref imageref.Ref) *inspect.Image {
 	im, err := f.roots.Do(ctx, ref, func() (*inspect.Image, error) {
 		return f.Client.Image(ctx, ref.String(), func(report.Platform) bool { return false }), ctx.Err()
 	})
@@ -81,7 +81,7 @@ func (f *Finder) root(ctx context.Context, ref imageref.Ref) *inspect.Image {
 func (f *Finder) Tagged(ctx context.Context, ref imageref.Ref, search bool, match func(*inspect.Image) bool) *inspect.Image {
 	holder := func(tags ...string) *inspect.Image {
 		for _, tag := range tags {
-			im := f.root(ctx, ref.WithTag(tag))
+			im := f.Root(ctx, ref.WithTag(tag))
 			if im.Err == nil && match(im) {
 				return im
 			}

@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/inspect"
+	"github.com/archcheck/archcheck/internal/oci"
 	"github.com/archcheck/archcheck/internal/registry/transport"
 	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
@@ -81,8 +83,14 @@ func (r *Run) examine(ctx context.Context, s *subject) error {
 // gatherParent reads the index at the tag beside a pinned manifest. If that lists
 // the manifest the pin is not stale, so this cannot wait for the remedies.
 func (r *Run) gatherParent(ctx context.Context, s *subject) {
-	if s.readable() && !s.onDisk() && !s.image.Index && s.image.TagDigest != "" && s.image.TagDigest != s.ref.Digest {
-		s.hints.parent = r.siblings.Tagged(ctx, s.ref, false, s.keptBy)
+	if !s.readable() || s.onDisk() || s.image.Index || s.image.TagDigest == "" || s.image.TagDigest == s.ref.Digest {
+		return
+	}
+	switch tagged := r.siblings.Root(ctx, s.ref.WithTag(s.ref.Tag)); {
+	case tagged.Err == nil && s.keptBy(tagged):
+		s.hints.parent = tagged
+	case tagged.Err != nil && !errors.Is(tagged.Err, oci.ErrUnusable):
+		s.image.TagErr = tagged.Err
 	}
 }
 
