@@ -104,7 +104,17 @@ func (k *keychain) read() {
 		k.readFile(under(home(), ".config", "containers", "auth.json"))
 	}
 
-	k.readFile(cmp.Or(os.Getenv("HELM_REGISTRY_CONFIG"), helmpath.ConfigPath("registry", "config.json")))
+	k.readFile(cmp.Or(os.Getenv("HELM_REGISTRY_CONFIG"), helmConfig()))
+}
+
+// helmConfig returns Helm's default config. With no home folder, helmpath would look
+// under the working folder, whose files must not name a credential helper to run.
+func helmConfig() string {
+	name := helmpath.ConfigPath("registry", "config.json")
+	if !filepath.IsAbs(name) && os.Getenv(helmpath.ConfigHomeEnvVar) == "" {
+		return ""
+	}
+	return name
 }
 
 // exists is false too for a file in a folder that only root may enter.
