@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/archcheck/archcheck/internal/builds"
 	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/internal/phrase"
+	"github.com/archcheck/archcheck/internal/registry"
 	"github.com/archcheck/archcheck/internal/registry/transport"
 	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
@@ -111,6 +113,7 @@ func (s *subject) setting() string {
 // adviceFor is the remedy for an error that left something unchecked.
 func adviceFor(err error) remedy.Steps {
 	var fault *transport.Fault
+	refusal := registry.Refusal(err)
 	switch {
 	case errors.As(err, &fault) && fault.Advice != "":
 		return remedy.Text(fault.Advice)
@@ -122,6 +125,8 @@ func adviceFor(err error) remedy.Steps {
 		return remedy.Say("Run again, and let it finish.")
 	case errors.Is(err, fs.ErrPermission):
 		return remedy.Say("Log in with an account that may pull it (docker login), and run again.")
+	case refusal != nil && refusal.Status == http.StatusPreconditionFailed:
+		return remedy.Say("The registry's own policy forbids the pull, and nodes may be refused too. Meet that policy, or ask the project's owner for an exception.")
 	}
 	return remedy.Say("Check what is published under this name, and run again; -v logs each request.")
 }
