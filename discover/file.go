@@ -104,24 +104,46 @@ func (f *finder) manifests(name string, text []byte, docs []*yaml.Node) error {
 	return nil
 }
 
-func splitLines(text []byte) [][]byte { return bytes.Split(text, []byte("\n")) }
+// lineIndex finds the lines of a text. A slice for each would take as much memory as a dump's text.
+type lineIndex struct {
+	text []byte
+	// bounds has the start of each line, and the end of the last.
+	bounds []int32
+}
+
+func splitLines(text []byte) lineIndex {
+	bounds := make([]int32, 1, bytes.Count(text, []byte("\n"))+2)
+	for line := range bytes.Lines(text) {
+		bounds = append(bounds, bounds[len(bounds)-1]+int32(len(line)))
+	}
+	return lineIndex{text, bounds}
+}
+
+func (l lineIndex) count() int { return len(l.bounds) - 1 }
+
+// line returns the line of that number, counted from 1.
+func (l lineIndex) line(number int) []byte { return l.text[l.bounds[number-1]:l.bounds[number]] }
 
 // locate moves references that are inside a folded or quoted scalar of several
 // lines from its first line to their own. It returns refs.
-func locate(refs []Reference, lines [][]byte) []Reference {
+func locate(refs []Reference, lines lineIndex) []Reference {
 	for i := range refs {
 		origin := &refs[i].Origin
-		if origin.Line < 1 || origin.Line > len(lines) || origin.Written == "" {
+		if origin.Line < 1 || origin.Line > lines.count() || origin.Written == "" {
 			continue
 		}
-		first := lines[origin.Line-1]
+		first := lines.line(origin.Line)
 		if len(first) > 1<<16 || bytes.Contains(first, []byte(origin.Written)) {
 			continue
 		}
 		// The scalar goes on for as long as lines are indented under its first.
-		for n := origin.Line; n < len(lines) && (indent(lines[n]) > keyIndent(first) || len(bytes.TrimSpace(lines[n])) == 0); n++ {
-			if bytes.Contains(lines[n], []byte(origin.Written)) {
-				origin.Line = n + 1
+		for n := origin.Line + 1; n <= lines.count(); n++ {
+			line := lines.line(n)
+			if indent(line) <= keyIndent(first) && len(bytes.TrimSpace(line)) > 0 {
+				break
+			}
+			if bytes.Contains(line, []byte(origin.Written)) {
+				origin.Line = n
 				break
 			}
 		}

@@ -26,7 +26,7 @@ type overlay struct {
 type sourceFile struct {
 	// objects are by kind and name, and by kind alone.
 	objects map[[2]string][]object
-	lines   [][]byte
+	lines   lineIndex
 }
 
 // object returns a built resource, given its doc with the variables substituted.
