@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,6 +18,7 @@ import (
 	"github.com/archcheck/archcheck/internal/document"
 	"github.com/archcheck/archcheck/internal/kube/owner"
 	"github.com/archcheck/archcheck/internal/kube/schedule"
+	"github.com/archcheck/archcheck/internal/paths"
 	"github.com/archcheck/archcheck/report"
 )
 
@@ -55,9 +55,9 @@ func ReadNodes(path string, stdin io.Reader) ([]corev1.Node, error) {
 // ReadDump reads what "kubectl get nodes,pods" prints as YAML or JSON, from one
 // file or several. The path "-" is stdin. An object that is given twice counts
 // as it was given last. Of a [Healthy] pod only the namespace is kept.
-func ReadDump(paths []string, stdin io.Reader) (*Snapshot, error) {
+func ReadDump(files []string, stdin io.Reader) (*Snapshot, error) {
 	var d dump
-	for _, path := range paths {
+	for _, path := range files {
 		if err := d.read(path, stdin); err != nil {
 			return nil, err
 		}
@@ -85,7 +85,8 @@ func (d *dump) read(path string, stdin io.Reader) error {
 	}
 	var data []byte
 	var err error
-	if d.file = shown(path); path == "-" {
+	d.file = filepath.ToSlash(filepath.Clean(paths.Relative(path)))
+	if path == "-" {
 		d.file = "<stdin>"
 		data, err = document.Read(d.file, stdin)
 	} else {
@@ -108,16 +109,6 @@ func (d *dump) read(path string, stdin io.Reader) error {
 		document.EachObject(doc, add)
 	}
 	return err
-}
-
-// shown returns a path as reports give it: relative to the working folder.
-func shown(path string) string {
-	if dir, err := os.Getwd(); err == nil && filepath.IsAbs(path) {
-		if relative, err := filepath.Rel(dir, path); err == nil {
-			path = relative
-		}
-	}
-	return filepath.ToSlash(filepath.Clean(path))
 }
 
 func (d *dump) add(object *yaml.Node, kind string) error {
