@@ -138,8 +138,8 @@ func (g *Gate) Deep() bool {
 	return slices.ContainsFunc(g.releases, func(r *release) bool { return r.policy.Deep })
 }
 
-// Verify checks every target against its policy. It asks the registries afresh
-// on each call.
+// Verify checks every target against its policy. A client remembers the digests that
+// it has seen, so to notice a loss since an earlier call, open a gate with a new one.
 func (g *Gate) Verify(ctx context.Context) (*report.Report, error) {
 	parts, err := g.verifyEach(ctx)
 	if err != nil {
