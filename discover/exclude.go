@@ -8,7 +8,6 @@ import (
 	"github.com/archcheck/archcheck/internal/glob"
 	"github.com/archcheck/archcheck/internal/paths"
 	"github.com/archcheck/archcheck/internal/phrase"
-	"github.com/archcheck/archcheck/policy"
 )
 
 // exclusion is a glob on the paths that a folder walk passes over.
@@ -68,7 +67,7 @@ func (f *finder) excluded(exclusions []*exclusion, path string) bool {
 
 // notePolicyIn names a policy file in a folder below a target, which does not govern it.
 func (f *finder) notePolicyIn(dir string) {
-	file := policy.In(dir)
+	file := paths.PolicyIn(dir)
 	if file != "" && (f.opts.Policy == nil || !paths.Same(file, f.opts.Policy.File)) {
 		f.note(fmt.Sprintf("%s was not applied. To hold a folder to its own policy, name it as a target.", f.relative(file)))
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 // FileName is the name of a policy file. [Find] also accepts .archcheck.yml.
-const FileName = ".archcheck.yaml"
+const FileName = paths.PolicyName
 
 // Find returns the path of the policy for a target, or "" if there is none. It
 // is the nearest one from the target's folder up to the root of its Git
@@ -21,40 +21,29 @@ func Find(target string) string {
 	}
 	info, err := os.Stat(target)
 	if err != nil {
-		return In(".")
+		return paths.PolicyIn(".")
 	}
 	if !info.IsDir() {
 		target = filepath.Dir(target)
 	}
 	folder, err := filepath.Abs(target)
 	if err != nil {
-		return In(".")
+		return paths.PolicyIn(".")
 	}
 	for {
-		if path := In(folder); path != "" {
+		if path := paths.PolicyIn(folder); path != "" {
 			return paths.Relative(path)
 		}
 		parent := filepath.Dir(folder)
-		if parent == folder || exists(filepath.Join(folder, ".git")) || shared(parent) {
-			return In(".")
+		if parent == folder || isRepositoryRoot(folder) || shared(parent) {
+			return paths.PolicyIn(".")
 		}
 		folder = parent
 	}
 }
 
-// In returns the path of the policy file in a folder, or "" if it has none.
-func In(folder string) string {
-	for _, name := range []string{FileName, ".archcheck.yml"} {
-		if path := filepath.Join(folder, name); exists(path) {
-			return path
-		}
-	}
-	return ""
-}
-
-// exists counts a broken link, which must be an error rather than no policy.
-func exists(path string) bool {
-	_, err := os.Lstat(path)
+func isRepositoryRoot(folder string) bool {
+	_, err := os.Lstat(filepath.Join(folder, ".git"))
 	return err == nil
 }
 
