@@ -19,7 +19,7 @@ func must[T any](value T, err error) T {
 
 // The images that were verified are those of the chart as it was read.
 func TestPromoteRefusesAChartThatWasPushedAgain(t *testing.T) {
-	reg := registry.New(t, registry.Options{})
+	reg := registry.New(t, registry.Options{Auth: registry.Open})
 	sound := reg.Repo("vendor/app").Release("1", "linux/amd64", "linux/arm64")
 	stage := func(image string) {
 		reg.Repo("ci/chart").Chart("1.0.0", []registry.File{
