@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/google/go-containerregistry/pkg/authn"
+
 	"github.com/archcheck/archcheck/internal/oci"
 	"github.com/archcheck/archcheck/internal/registry"
 	"github.com/archcheck/archcheck/internal/registry/cache"
@@ -36,6 +38,8 @@ type Options struct {
 	// Concurrency is the most requests in flight to one host. Zero means 64 at
 	// first, growing to 256 while the host keeps up.
 	Concurrency int
+	// Keychain, if set, gives the credentials in place of the Docker, Podman and Helm configs.
+	Keychain authn.Keychain
 	// CacheDir is where content is kept between runs, by digest.
 	CacheDir string
 	// Log gets one line for each request, without secrets.
@@ -66,7 +70,7 @@ func NewClient(opts Options) (*Client, error) {
 	var err error
 	c.transport, err = transport.New(transport.Options{
 		PlainHTTP: opts.PlainHTTP, Insecure: opts.Insecure, CAFile: opts.CAFile, Concurrency: opts.Concurrency,
-		Cache: c.cache, Log: opts.Log,
+		Keychain: opts.Keychain, Cache: c.cache, Log: opts.Log,
 	})
 	if err != nil {
 		return nil, err

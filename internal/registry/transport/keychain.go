@@ -144,7 +144,7 @@ func (k *keychain) add(name string, text io.Reader) {
 
 func (k *keychain) lookup(ctx context.Context, host, repository string) login {
 	if k.given != nil {
-		l, _ := k.logins.Do(ctx, host+"/"+repository, func() (login, error) { return k.resolve(ctx, host, repository), nil })
+		l, _ := k.logins.Do(ctx, host+"/"+repository, func() (login, error) { return k.resolve(ctx, host, repository), ctx.Err() })
 		return l
 	}
 	k.load.Do(k.read)
