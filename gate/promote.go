@@ -58,7 +58,7 @@ func (g *Gate) Promote(ctx context.Context, publisher *publish.Publisher, opts P
 		return result, nil
 	}
 	if doubts := g.doubtfulImages(ctx, staged); len(doubts) > 0 {
-		return result, oci.Mark(fmt.Errorf("%s\nBuild it under its released name or, if it is the right image, select it: put :@0 after the path", doubts[0]), publish.ErrRefused)
+		return result, oci.Mark(fmt.Errorf("%s\nBuild it under its released name or, if it is the right image, select it by its position, as in --from REPOSITORY=oci:PATH:@0", doubts[0]), publish.ErrRefused)
 	}
 	images, notes, err := g.stagedImages(ctx, staged)
 	if err != nil {
