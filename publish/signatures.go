@@ -11,6 +11,7 @@ import (
 
 	"github.com/archcheck/archcheck/internal/oci"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
+	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/internal/phrase"
 	"github.com/archcheck/archcheck/internal/signature"
 	"github.com/archcheck/archcheck/policy"
@@ -97,9 +98,19 @@ func (p *Publisher) safeWays(w *work) string {
 	staging := w.held
 	if staging == (imageref.Ref{}) {
 		staging = w.dest.WithTag(fmt.Sprintf("%.120s-next", w.dest.Tag))
-		// Naming the tag itself keeps its annotations and attestations, but brings all its images.
+		// Only the tag itself brings its annotations and attestations. It brings all its
+		// images too, so if some are to leave, a copy of it is edited.
 		words := []string{"assemble"}
-		if w.old.Whole() && !slices.ContainsFunc(w.old.Entries, func(e oci.Entry) bool { return !w.image.Lists(e.Digest) }) {
+		leaves := slices.ContainsFunc(w.old.Entries, func(e oci.Entry) bool { return !w.image.Lists(e.Digest) })
+		switch {
+		case !w.old.Whole(), leaves && w.old.Lone():
+		case leaves:
+			lines = append(lines, "  "+p.command("retag", "--force", w.dest.String(), "--tag", staging.String()))
+			words = append(words, "--force")
+			if gone := w.withdrawn(); len(gone) > 0 {
+				words = append(words, "--remove", strings.Join(gone, ","))
+			}
+		default:
 			words = append(words, w.dest.String())
 		}
 		for _, e := range w.image.Entries {
@@ -118,4 +129,16 @@ func (p *Publisher) safeWays(w *work) string {
 		"  "+p.command("retag", "--force", staging.String(), "--tag", w.dest.String()),
 		"To move the tag unsigned, pass --force.",
 	), "\n")
+}
+
+// withdrawn returns the platforms that the tag has, and will not have.
+func (w *work) withdrawn() (platforms []string) {
+	for _, e := range w.old.Entries {
+		p := edit.Platform(e)
+		stays := slices.ContainsFunc(w.image.Entries, func(other oci.Entry) bool { return edit.Platform(other) == p })
+		if !stays && platform.Valid(p) {
+			platforms = append(platforms, string(p))
+		}
+	}
+	return platforms
 }
