@@ -57,12 +57,13 @@ const setBy = "variable"
 func applyEnvironment(cmd *cobra.Command, args []string) (err error) {
 	warnOfTypos(cmd)
 	var unread []string
-	if cmd.Name() == "diagnose" {
+	switch {
+	case cmd.Name() == "diagnose":
 		// These describe a release. Here they would misstate a cluster, or hide its pods.
 		unread = []string{"platforms", "nodes", "namespace"}
-	} else if cmd.Name() == "assemble" {
+	case cmd.Name() == "assemble":
 		unread = []string{"deep"} // it reads no policy, so it would refuse what the pipeline's gate waives
-	} else if cmd.Flags().Changed("nodes") {
+	case cmd.Flags().Changed("nodes"):
 		unread = []string{"platforms"} // the command line has set them
 	}
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
