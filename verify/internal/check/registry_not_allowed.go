@@ -18,7 +18,7 @@ var registryNotAllowedCheck = definition{
 			"them. Subcharts and hooks are the usual way for one to slip in.",
 		Example: `
 registries: [ghcr.io/acme]            # .archcheck.yaml
-image: docker.io/bitnami/kubectl:1.31 # a subchart's hook`,
+image: docker.io/acme/kubectl:1.31 # a subchart's hook`,
 		Remedy: "Copy the image to an allowed registry with `archcheck retag` and point the value at the copy, or add " +
 			"its prefix to `registries`.",
 	},
