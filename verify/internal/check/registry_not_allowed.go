@@ -17,7 +17,7 @@ var registryNotAllowedCheck = definition{
 		Cause: "The policy lists the name prefixes that a release may pull from, and this image starts with none of " +
 			"them. Subcharts and hooks are the usual way for one to slip in.",
 		Example: `
-registries: [ghcr.io/acme]            # .archcheck.yaml
+registries: [ghcr.io/acme]         # .archcheck.yaml
 image: docker.io/acme/kubectl:1.31 # a subchart's hook`,
 		Remedy: "Copy the image to an allowed registry with `archcheck retag` and point the value at the copy, or add " +
 			"its prefix to `registries`.",
