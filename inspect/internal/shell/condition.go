@@ -191,6 +191,7 @@ func (in *Interpreter) compile(expr string) *regexp.Regexp {
 		if in.patterns == nil {
 			in.patterns = map[string]*regexp.Regexp{}
 		}
+		in.spend(16 * len(expr))
 		re, _ = regexp.Compile(expr)
 		in.patterns[expr] = re
 	}

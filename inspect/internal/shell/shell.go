@@ -129,6 +129,14 @@ type Interpreter struct {
 // Exhausted reports whether the scripts were too long to be followed.
 func (in *Interpreter) Exhausted() bool { return in.steps > maxStatements }
 
+// spend counts work on so many bytes as statements, since a short script can make
+// much text. It reports whether the limit allows that.
+func (in *Interpreter) spend(bytes int) bool {
+	const perStatement = 256
+	in.steps += bytes / perStatement
+	return !in.Exhausted()
+}
+
 // Run returns the ways in which a script may end, in the order of its code.
 func (in *Interpreter) Run(system System, script Script) []Outcome {
 	file := in.parse(script.Code)
@@ -151,6 +159,7 @@ func (in *Interpreter) parse(code string) *syntax.File {
 	if in.parsed == nil {
 		in.parsed = map[string]*syntax.File{}
 	}
+	in.spend(4 * len(code))
 	file = Parse(strings.ReplaceAll(code, cmdline.Unknown, "${"+UnknownVariable+"}"))
 	in.parsed[code] = file
 	return file
@@ -180,9 +189,12 @@ func Parse(code string) *syntax.File {
 func height(file *syntax.File) (deepest int) {
 	depth := 0
 	syntax.Walk(file, func(node syntax.Node) bool {
-		if node == nil {
+		switch {
+		case node == nil:
 			depth--
-		} else {
+		case depth > maxDepth:
+			return false
+		default:
 			depth++
 		}
 		deepest = max(deepest, depth)

@@ -62,6 +62,16 @@ func TestRun(t *testing.T) {
 	}
 }
 
+func TestLongValuesCountTowardsTheLimit(t *testing.T) {
+	const grow = `x=aaaaaaaa; for i in {1..12}; do x=$x$x; done; `
+	for _, code := range []string{`for i in {1..1000}; do declare "v$i=$x/$i"; done`, `: $x{1..999}`} {
+		var in Interpreter
+		if in.Run(&recorder{}, Script{Command: Command{Argv: []string{"/start"}, Dir: "/"}, Code: grow + code, Bash: true}); !in.Exhausted() {
+			t.Errorf("%s took only %d steps", code, in.steps)
+		}
+	}
+}
+
 func FuzzRun(f *testing.F) {
 	for code := range scripts {
 		f.Add(code)

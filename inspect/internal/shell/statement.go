@@ -68,6 +68,9 @@ func (r *runner) exit(s *state) {
 
 func (r *runner) statement(p paths, stmt *syntax.Stmt) paths {
 	r.steps += len(p)
+	for _, s := range p { // a statement may copy them all
+		r.spend(len(s.vars) / 2)
+	}
 	r.depth++
 	defer func() { r.depth-- }()
 	if r.depth > maxDepth {

@@ -45,7 +45,12 @@ func (r *runner) pieces(s *state, parts []syntax.WordPart, quoted bool) []piece 
 			out = append(out, r.pieces(s, p.Parts, true)...)
 			continue
 		case *syntax.ParamExp:
-			out = append(out, r.parameter(s, p, quoted)...)
+			for _, value := range r.parameter(s, p, quoted) {
+				if !r.spend(len(value.text)) {
+					return append(out, expanded)
+				}
+				out = append(out, value)
+			}
 			continue
 		case *syntax.CmdSubst:
 			expanded.text = r.substitute(s, p.Stmts)
