@@ -54,9 +54,9 @@ func (e Entry) unpacks() bool {
 	return !e.Data && platform.Arch(e.Target()) != "wasm" && e.Config != nil && e.Layers != nil && !oci.IsSchema1(e.MediaType) && !slices.ContainsFunc(e.Layers, notArchive)
 }
 
-// layerObstacles holds the layers that were read, by digest, to the entry's config.
+// layerObstacles holds the layers that were read, by digest, to the entry's manifest and config.
 func layerObstacles(e *Entry, read map[string]*layer.Summary) []Obstacle {
-	var differing []string
+	var differing, missized []string
 	var highest layer.Owned
 	paired := e.unpacks() && len(e.Config.DiffIDs) == len(e.Layers)
 	for i, l := range e.Layers {
@@ -67,6 +67,9 @@ func layerObstacles(e *Entry, read map[string]*layer.Summary) []Obstacle {
 		if paired && e.Config.DiffIDs[i] != summary.DiffID() && !strings.HasPrefix(e.Config.DiffIDs[i], "sha512:") {
 			differing = append(differing, imageref.ShortDigest(l.Digest))
 		}
+		if e.unpacks() && l.Size != summary.Size() {
+			missized = append(missized, fmt.Sprintf("%s has %d bytes, not %d", imageref.ShortDigest(l.Digest), summary.Size(), l.Size))
+		}
 		if owned := summary.HighestID(); owned.ID > highest.ID {
 			highest = owned
 		}
@@ -76,6 +79,14 @@ func layerObstacles(e *Entry, read map[string]*layer.Summary) []Obstacle {
 		obstacles = append(obstacles, Obstacle{
 			Check: report.LayerMismatch, Remedy: rebuildLayers,
 			Message: fmt.Sprintf("in its %s image, the config's diff_ids do not match %s: %s", e.Target(), phrase.Count(len(differing), "layer"), phrase.Some(differing, 4)),
+		})
+	}
+	// containerd refuses such a layer, in Fetch:
+	// https://github.com/containerd/containerd/blob/v2.0.0/core/remotes/handlers.go
+	if missized != nil {
+		obstacles = append(obstacles, Obstacle{
+			Check: report.LayerMismatch, Remedy: rebuildLayers,
+			Message: fmt.Sprintf("the manifest of its %s image gives the wrong size for %s: %s", e.Target(), phrase.Count(len(missized), "layer"), phrase.Some(missized, 2)),
 		})
 	}
 	if highest.ID > maxOwner {

@@ -2,7 +2,7 @@ package main
 
 // Commands for scripts about layers, which publish a lone linux/amd64 image:
 //
-//	unpackable REF FAULT    FAULT is none, deep, owner, uncounted or swapped
+//	unpackable REF FAULT    FAULT is none, deep, owner, uncounted, swapped, longer or sizeless
 //	embed FILE TEXT         add text to the end of a program
 
 import (
@@ -44,6 +44,10 @@ func init() {
 			manifest.Layers = manifest.Layers[:count-1]
 		case "swapped":
 			manifest.Layers[1] = manifest.Layers[2]
+		case "longer":
+			manifest.Layers[1].Size++
+		case "sizeless":
+			manifest.Layers[1].Size = 0
 		}
 		repo.Manifest(tag, manifest)
 	}

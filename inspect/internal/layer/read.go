@@ -70,7 +70,7 @@ func read(ctx context.Context, src io.Reader, limit limits) (*Summary, error) {
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), ahead.explain(err))
 	}
-	summary.facts.DiffID = diffID.Digest().String()
+	summary.facts.DiffID, summary.facts.Size = diffID.Digest().String(), ahead.count
 	return summary, nil
 }
 

@@ -85,6 +85,8 @@ type ahead struct {
 	// err is why the source ended. It may be read once full is closed.
 	err         error
 	piece, rest []byte
+	// count is how many bytes have been handed on.
+	count int64
 }
 
 func readAhead(src io.Reader) *ahead {
@@ -124,6 +126,7 @@ func (a *ahead) Read(p []byte) (int, error) {
 	}
 	n := copy(p, a.rest)
 	a.rest = a.rest[n:]
+	a.count += int64(n)
 	return n, nil
 }
 

@@ -20,7 +20,7 @@ import (
 
 // format versions the stored form. Raise it with any change to what a summary
 // of the same layer holds, in this package or in the parsers that it calls.
-const format = 7
+const format = 8
 
 // Kind is the type of a file.
 type Kind uint8
@@ -100,6 +100,7 @@ type facts struct {
 	// Implied lists the shallow folders that have no entry of their own.
 	Implied   []string `json:"implied,omitempty"`
 	DiffID    string   `json:"diffID"`
+	Size      int64    `json:"size"`
 	HighestID Owned    `json:"highestID,omitzero"`
 }
 
@@ -111,6 +112,9 @@ type Owned struct {
 
 // DiffID returns the SHA-256 digest of the layer once it is decompressed.
 func (s *Summary) DiffID() string { return s.facts.DiffID }
+
+// Size returns the length of the layer as it is stored.
+func (s *Summary) Size() int64 { return s.facts.Size }
 
 // HighestID returns the first file with the highest user or group ID in the layer.
 func (s *Summary) HighestID() Owned { return s.facts.HighestID }

@@ -6,7 +6,7 @@ import (
 )
 
 // layer-mismatch fires when manifest and config count their layers differently,
-// or a deep run finds a layer that is not its diff_id.
+// or a deep run finds a layer that does not match its diff_id or its size.
 var layerMismatchCheck = definition{
 	check:    report.LayerMismatch,
 	title:    "layers and config disagree",
@@ -14,7 +14,7 @@ var layerMismatchCheck = definition{
 	explains: Pulling,
 	Explanation: report.Explanation{
 		Cause: "The manifest and the config count their layers differently or, with `--deep`, a layer's content is " +
-			"not what its `diff_id` says. Runtimes download such an image, and then refuse to unpack it.",
+			"not what its `diff_id` says, or its length is not its `size`. Runtimes download such an image, and then refuse it.",
 		Example: `
 manifest  3 layers
 config    2 diff_ids`,
