@@ -67,6 +67,8 @@ var wrappers = map[string]grammar{
 	"sudo":      {switches: "-E -H -n --preserve-env --set-home", valued: "-u -g --user --group", user: "-u --user", assigns: true},
 	"fixuid":    {switches: "-q"},
 	"ionice":    {switches: "-t", valued: "-c -n"},
+	"chrt":      {switches: "-b -f -i -o -r --batch --fifo --idle --other --rr", operands: 1},
+	"prlimit":   {switches: "--as --core --memlock --nofile --nproc --stack"},
 	"numactl":   {switches: "-l --localalloc", valued: "-i -m -N --interleave --membind --cpunodebind"},
 	"taskset":   {switches: "-a -c --all-tasks --cpu-list", operands: 1},
 	"flock":     {switches: "-s -x -e -n -o -F --shared --exclusive --nonblock --close --no-fork", valued: "-w -E --wait --timeout", operands: 1},

@@ -39,6 +39,8 @@ func (r *runner) builtin(s *state, argv []string) paths {
 		default:
 			return r.builtin(s, operands)
 		}
+	case "cd", "chdir", "pushd", "popd":
+		return r.changeFolder(s, args)
 	case "exec":
 		r.exec(s, args)
 	case "exit", "return":
@@ -84,12 +86,6 @@ func (r *runner) plainBuiltin(s *state, name string, args []string) Status {
 		if options != "-f" {
 			s.assignAll(operands, variable{})
 		}
-	case "cd", "chdir", "pushd", "popd":
-		dir := cmdline.Unknown
-		if len(operands) == 1 && operands[0] != "-" {
-			dir = path.Clean(s.absolute(operands[0]))
-		}
-		s.vars["OLDPWD"], s.vars["PWD"] = s.vars["PWD"], scalar(dir)
 	case "pwd":
 		r.print(s, s.vars["PWD"].text+"\n")
 	case "echo":
@@ -113,6 +109,23 @@ func (r *runner) plainBuiltin(s *state, name string, args []string) Status {
 		return Unsure
 	}
 	return Success
+}
+
+// changeFolder follows cd. It enters even a folder that the image lacks, so that a
+// program in it is found to be absent. A script that tests the status also stays.
+func (r *runner) changeFolder(s *state, args []string) paths {
+	var out paths
+	dir := cmdline.Unknown
+	if _, operands := splitOptions(args); len(operands) == 1 && operands[0] != "-" {
+		dir = path.Clean(s.absolute(operands[0]))
+	}
+	if r.guarded && !r.captured && r.system.Test("-d", dir).Status.Failed() {
+		stayed := s.clone()
+		stayed.status = Failure
+		out = append(out, stayed)
+	}
+	s.status, s.vars["OLDPWD"], s.vars["PWD"] = Success, s.vars["PWD"], scalar(dir)
+	return append(out, s)
 }
 
 func (r *runner) print(s *state, text string) {

@@ -170,6 +170,12 @@ func (r *runner) declare(s *state, c *syntax.DeclClause) Status {
 	}
 	for _, a := range c.Args {
 		switch {
+		case options == "-f" && c.Variant.Value == "export":
+			// The outline may lack the names, so all are taken to be meant.
+			for name := range r.functions {
+				s.vars[exportedFunction(name)] = variable{text: cmdline.Unknown, set: true, exported: true}
+			}
+			return Success
 		case strings.ContainsAny(options, "fFp"): // it asks about functions or variables
 			return Unsure
 		case a.Name != nil && a.Naked:
@@ -193,6 +199,9 @@ func (r *runner) declare(s *state, c *syntax.DeclClause) Status {
 	return Success
 }
 
+// exportedFunction returns the variable in which bash passes on a function.
+func exportedFunction(name string) string { return "BASH_FUNC_" + name + "%%" }
+
 func (r *runner) commandOf(s *state, argv []string) Command {
 	env := map[string]string{"PATH": s.get("PATH").text}
 	for name, v := range s.vars {
@@ -206,7 +215,8 @@ func (r *runner) commandOf(s *state, argv []string) Command {
 // program follows a command that is neither a function nor a builtin.
 func (r *runner) program(s *state, argv []string) {
 	command := r.commandOf(s, argv)
-	mayBeFunction := s.extended && !strings.Contains(argv[0], "/")
+	inherited := s.vars[exportedFunction(argv[0])].set
+	mayBeFunction := inherited || (s.extended && !strings.Contains(argv[0], "/"))
 	if mayBeFunction && r.system.Find(command).Status != Success {
 		r.finish(s, Outcome{Status: Unsure, Stdout: cmdline.Unknown, Lost: "a script calls what may be a function of a file that was not read"})
 		return

@@ -25,16 +25,26 @@ type changes struct {
 }
 
 // places are clean paths, each with all that is under it. One that is known in
-// part stands for any that begins and ends as it does.
+// part stands for any that has those parts, in order.
 type places []string
 
 func (p places) covers(name string) bool {
 	return slices.ContainsFunc(p, func(place string) bool {
-		first, last := strings.Index(place, cmdline.Unknown), strings.LastIndex(place, cmdline.Unknown)
-		if first >= 0 {
-			return strings.HasPrefix(name, place[:first]) && strings.Contains(name[first:]+"/", place[last+1:]+"/")
+		start, others, partial := strings.Cut(place, cmdline.Unknown)
+		rest, ok := strings.CutPrefix(name, start)
+		if !ok || !partial {
+			return ok && (rest == "" || rest[0] == '/')
 		}
-		return strings.HasPrefix(name, place) && (len(name) == len(place) || name[len(place)] == '/')
+		rest += "/"
+		for part := range strings.SplitSeq(others+"/", cmdline.Unknown) {
+			if strings.Contains(part, "./") { // no clean path has it
+				continue
+			}
+			if _, rest, ok = strings.Cut(rest, part); !ok {
+				return false
+			}
+		}
+		return true
 	})
 }
 

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/archcheck/archcheck/inspect/internal/cmdline"
+	"github.com/archcheck/archcheck/inspect/internal/executable"
 	"github.com/archcheck/archcheck/inspect/internal/layer"
 	"github.com/archcheck/archcheck/inspect/internal/native"
 	"github.com/archcheck/archcheck/inspect/internal/shell"
@@ -24,7 +26,10 @@ func (t *tracer) shell(argv []string, name, caller string, file layer.Node) {
 		t.crlf(caller)
 		return
 	case ok && len(sh.Operands) == 0:
-		t.installed = t.installed || t.stdin != "" // as in curl | sh
+		if t.stdin != "" { // as in curl | sh
+			t.installed = true
+			t.giveUp("%s reads a script from its input", quote(name))
+		}
 		return
 	case !ok || (!sh.Inline && !cmdline.Known(sh.Operands[0])):
 		t.giveUp("what %s runs is not known", quote(name))
@@ -146,7 +151,8 @@ func (t *tracer) judge(ways []shell.Outcome) {
 			t.fail(f)
 			return
 		}
-		if !isUtility(f.program) {
+		// An option comes first where a list that is not known was taken to be empty.
+		if !isUtility(f.program) && !strings.HasPrefix(f.program, "-") {
 			t.outcome.Lost = cmp.Or(t.outcome.Lost, f.Message+", but that may be on a branch that is not taken")
 		}
 	}
@@ -191,6 +197,31 @@ func (t *tracer) checkCmd(process Process) {
 	}
 }
 
+// emulator matches the programs that run another CPU's.
+var emulator = regexp.MustCompile(`(?i)^(qemu|box(64|86)|fex|rosetta|blink|felix86|muvm|proot)`)
+
+// checkPassedCommand is for a program that is not known, and may be a wrapper. It
+// faults a foreign program that stands after "--", or that CMD names.
+func (t *tracer) checkPassedCommand(argv []string, name string) {
+	i := slices.Index(argv, "--") + 1
+	if i == 0 {
+		i = slices.IndexFunc(argv, t.isCmd)
+	}
+	isEmulator := func(word string) bool { return emulator.MatchString(path.Base(word)) }
+	if i <= 0 || i == len(argv) || native.NamesCPU(argv[i]) || slices.ContainsFunc(argv[:i], isEmulator) {
+		return
+	}
+	passed := &start{argv: argv[i:], role: Command, by: name}
+	full, file, ok := t.child(t.command()).find(passed)
+	if !ok || file.Exec == 0 {
+		return
+	}
+	if info := file.Content().Program; info != nil && info.Format == executable.ELF && foreign(info, t.platform) {
+		t.use(Step{Role: Command, Name: argv[i], Path: file.Path, Program: info})
+		t.fits(passed.subject(full), info)
+	}
+}
+
 // failure is a fault as the outcome of a command, with the files that led to it.
 type failure struct {
 	Fault
@@ -219,6 +250,11 @@ func (t *tracer) adopt(steps []Step) {
 	for _, step := range steps {
 		t.use(step)
 	}
+}
+
+// command returns a command line with the process's variables and folder.
+func (t *tracer) command(argv ...string) shell.Command {
+	return shell.Command{Argv: argv, Env: t.Env, OpenEnv: t.OpenEnv, Dir: t.Dir}
 }
 
 // child returns a process that this one starts.

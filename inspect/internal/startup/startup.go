@@ -314,6 +314,9 @@ func (t *tracer) handOver(s *start, name string, file layer.Node) *start {
 		t.utility(argv)
 		return nil
 	case !cmdline.IsWrapper(argv[0]):
+		if s.role == Command {
+			t.checkPassedCommand(argv, name)
+		}
 		t.opaque(argv)
 		return nil
 	}

@@ -30,7 +30,7 @@ func (t *tracer) supervise(work func(c *tracer)) {
 	if t.Failed() {
 		return
 	}
-	c := t.child(shell.Command{Env: t.Env, OpenEnv: t.OpenEnv, Dir: t.Dir})
+	c := t.child(t.command())
 	work(c)
 	o := t.reap(c)
 	t.warnOfSurvived(o)
@@ -93,7 +93,7 @@ func (t *tracer) scanFolder(argv []string, name string) {
 func (t *tracer) runParts(argv []string, name string) {
 	dir := t.resolved(argv[len(argv)-1])
 	for _, part := range t.fs.List(dir) {
-		(&system{tracer: t, script: name}).Run(shell.Command{Argv: []string{path.Join(dir, part)}, Env: t.Env, OpenEnv: t.OpenEnv, Dir: t.Dir})
+		(&system{tracer: t, script: name}).Run(t.command(path.Join(dir, part)))
 	}
 }
 

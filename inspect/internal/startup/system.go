@@ -54,6 +54,12 @@ func (s *system) Test(operator, name string) shell.Outcome {
 		return s.testAbsent(operator, name, file)
 	case s.touched.covers(file.Path) && (operator != "-x" || file.Exec == 0):
 		return unsure
+	case operator == "-L", operator == "-h":
+		// Where a link leads is mostly read from ls, which is not followed.
+		dir, base := path.Split(name)
+		if file.Path == path.Join(s.lookup(dir).Path, base) {
+			return shell.Outcome{Status: shell.Failure}
+		}
 	}
 	holds, ok := map[string]bool{
 		"-e": true, "-a": true, "-f": file.Kind == layer.Regular, "-d": file.Kind == layer.Folder,

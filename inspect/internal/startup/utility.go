@@ -250,7 +250,7 @@ func (t *tracer) download(tool string, args, operands []string) {
 
 // locate looks for a program as "command -v" does, on behalf of a script.
 func (t *tracer) locate(name, by string) shell.Outcome {
-	c := t.child(shell.Command{Env: t.Env, OpenEnv: t.OpenEnv, Dir: t.Dir})
+	c := t.child(t.command())
 	c.program = name
 	if !cmdline.Known(name) {
 		return shell.Outcome{Status: shell.Unsure, Stdout: cmdline.Unknown, Utility: true}
