@@ -3,6 +3,7 @@ package policy
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -213,10 +214,18 @@ func (d *decoder) rule(v value) Rule {
 		d.fail(v, "the rule for %q has ignore but no reason: say why the exception is safe", r.Match)
 	case len(r.Ignore) == 0 && !r.Until.IsZero():
 		d.fail(v, "the rule for %q has until but no ignore: only an exception can lapse", r.Match)
+	case r.Object != "" && !waivesObject(r):
+		d.fail(v, "the rule for %q has an object, so it can only ignore %s or %s", r.Match, report.Unschedulable, report.OLMLabels)
 	case len(v.Content) == 2:
 		d.fail(v, "the rule for %q does nothing: add platforms, visibility, signature or ignore", r.Match)
 	}
 	return r
+}
+
+// waivesObject reports whether all that a rule does is to waive checks of a whole object.
+func waivesObject(r Rule) bool {
+	isOfImage := func(c report.Check) bool { return c != report.Unschedulable && c != report.OLMLabels }
+	return len(r.Ignore) > 0 && !slices.ContainsFunc(r.Ignore, isOfImage) && r.Platforms == nil && r.Visibility == "" && r.Signature == nil
 }
 
 func (d *decoder) ruleFields(r *Rule) fields {
@@ -231,6 +240,7 @@ func (d *decoder) ruleFields(r *Rule) fields {
 		"visibility": func(v value) { r.Visibility = d.visibility(v) },
 		"signature":  func(v value) { r.Signature = d.signature(v) },
 		"ignore":     func(v value) { r.Ignore = list(d, v, d.ignorable) },
+		"object":     func(v value) { r.Object = d.text(v) },
 		"reason":     func(v value) { r.Reason = strings.Join(strings.Fields(d.text(v)), " ") },
 		"until":      func(v value) { r.Until = d.date(v) },
 	}

@@ -74,6 +74,8 @@ type Rule struct {
 	// Until is the last day, in UTC, on which Ignore holds. Zero is for ever.
 	Until time.Time
 	Line  int
+	// Object, as KIND/NAME, keeps Ignore to the findings about one workload or operator.
+	Object string
 }
 
 // Signature says who must have signed an image: a key, or a keyless identity.

@@ -10,14 +10,17 @@ import (
 
 // For returns the requirements for an image, given by its full name, at the
 // time now. Every matching rule applies, and later ones win.
-func (p *Policy) For(image string, now time.Time) Requirements {
+func (p *Policy) For(image string, now time.Time) Requirements { return p.ForObject(image, "", now) }
+
+// ForObject is [Policy.For] with the rules for an object that runs the image, given as KIND/NAME.
+func (p *Policy) ForObject(image, object string, now time.Time) Requirements {
 	need := Requirements{
 		Allowed: len(p.Registries) == 0 || slices.ContainsFunc(p.Registries, func(prefix string) bool { return glob.HasPrefix(image, prefix) }),
 		Waived:  map[report.Check]string{},
 		Lapsed:  map[report.Check]time.Time{},
 	}
 	for _, rule := range p.Rules {
-		if !glob.Match(rule.Match, image) {
+		if !glob.Match(rule.Match, image) || (rule.Object != "" && rule.Object != object) {
 			continue
 		}
 		if len(rule.Platforms) > 0 {

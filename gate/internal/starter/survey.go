@@ -110,11 +110,14 @@ func containersOf(object report.Origin, images []report.Image) []report.Image {
 }
 
 func (d *Draft) waive(image report.Image, f report.Finding) {
-	match := glob.Literal(image.Image)
-	if !slices.ContainsFunc(d.rules, func(r rule) bool { return r.Match == match && slices.Contains(r.Ignore, f.Check) }) {
-		waiver := policy.Rule{Match: match, Ignore: []report.Check{f.Check}, Reason: f.Message}
-		why := fmt.Sprintf("Other pods run it on %s, so it is still held to that. The waiver covers all that run this version: a baseline would cover just this one.", f.Platform)
-		d.rules = append(d.rules, rule{waiver, why})
+	for _, o := range f.Origins {
+		waiver := policy.Rule{Match: glob.Literal(image.Image), Object: o.Kind + "/" + o.Name, Ignore: []report.Check{f.Check}, Reason: f.Message}
+		same := func(r rule) bool {
+			return r.Match == waiver.Match && r.Object == waiver.Object && slices.Contains(r.Ignore, f.Check)
+		}
+		if !slices.ContainsFunc(d.rules, same) {
+			d.rules = append(d.rules, rule{waiver, fmt.Sprintf("Other pods run it on %s, so it is still held to that.", f.Platform)})
+		}
 	}
 }
 

@@ -99,7 +99,7 @@ func (d *Draft) writeRules(y *yamlText) {
 		case r.Platforms != nil:
 			y.line("    platforms: [%s]", platform.Join(r.Platforms))
 		case r.Ignore != nil:
-			y.line("    ignore: [%s]\n    reason: %q", phrase.List(r.Ignore), r.Reason)
+			y.line("    object: %q\n    ignore: [%s]\n    reason: %q", r.Object, phrase.List(r.Ignore), r.Reason)
 		default:
 			y.line("    visibility: %s", r.Visibility)
 		}
@@ -126,7 +126,7 @@ func (d *Draft) Summary(verify []string) string {
 		if r.Platforms != nil {
 			rules = append(rules, terminal.Clean(r.Match)+": "+platform.Join(r.Platforms))
 		} else if r.Ignore != nil {
-			rules = append(rules, terminal.Clean(r.Match)+": "+phrase.List(r.Ignore)+" is waived")
+			rules = append(rules, terminal.Clean(r.Match)+": "+phrase.List(r.Ignore)+" is waived for "+terminal.Clean(r.Object))
 		}
 	}
 	for _, repository := range d.private {

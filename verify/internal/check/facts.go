@@ -149,7 +149,7 @@ func (s *subject) binds(u *use, platforms ...report.Platform) bool {
 // enforces reports whether a finding of check would fail the run. Only then may
 // another check keep quiet about the same cause.
 func (s *subject) enforces(check report.Check) bool {
-	severity, _, _ := s.run.severity(check, s.name)
+	severity, _, _ := s.run.severity(check, s.name, "")
 	return severity == report.Error || (severity == report.Warning && s.run.FailOn == report.Warning)
 }
 

@@ -19,8 +19,8 @@ type finding struct {
 	advisory bool
 	// uses are those that it is about, if it is about an image.
 	uses []*use
-	// ruledBy is the image whose rules apply to a finding that has none of its own.
-	ruledBy string
+	// ruledBy is the image whose rules apply to a finding that is about an object, which is named as KIND/NAME.
+	ruledBy, object string
 	// skip makes it no finding, but the record of something left unchecked.
 	skip *report.Skip
 }
@@ -78,7 +78,7 @@ func (r *Run) settle(findings []finding) []finding {
 			continue
 		}
 		var lapsed time.Time
-		f.Severity, f.Reason, lapsed = r.severity(f.Check, cmp.Or(f.Image, f.ruledBy))
+		f.Severity, f.Reason, lapsed = r.severity(f.Check, cmp.Or(f.Image, f.ruledBy), f.object)
 		if f.advisory && f.Severity == report.Error {
 			f.Severity = report.Warning
 		}
@@ -99,7 +99,7 @@ func (r *Run) settle(findings []finding) []finding {
 
 // severity returns how much a check counts for an image, the reason if it is
 // waived, and the last day of a waiver that no longer holds.
-func (r *Run) severity(check report.Check, image string) (severity report.Severity, reason string, lapsed time.Time) {
+func (r *Run) severity(check report.Check, image, object string) (severity report.Severity, reason string, lapsed time.Time) {
 	info, _ := check.Info()
 	severity = cmp.Or(r.Policy.Checks[check], info.Severity)
 	if check == report.Unresolved && severity == report.Warning {
@@ -111,7 +111,7 @@ func (r *Run) severity(check report.Check, image string) (severity report.Severi
 	if severity == policy.Off || image == "" {
 		return severity, "", lapsed
 	}
-	rules := r.Policy.For(image, r.now)
+	rules := r.Policy.ForObject(image, object, r.now)
 	if reason, ok := rules.Waived[check]; ok {
 		return report.Ignored, reason, lapsed
 	}

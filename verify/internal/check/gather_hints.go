@@ -43,7 +43,7 @@ type hints struct {
 // counts reports whether somebody has to act on a finding of check. A search costs
 // pulls, so none is made otherwise.
 func (s *subject) counts(check report.Check) bool {
-	severity, _, _ := s.run.severity(check, s.name)
+	severity, _, _ := s.run.severity(check, s.name, "")
 	return (severity == report.Error || severity == report.Warning) && slices.ContainsFunc(s.uses, func(u *use) bool { return !u.weak() })
 }
 

@@ -104,11 +104,13 @@ func (w *workload) finding(check report.Check, p report.Platform, message string
 // its images can waive.
 func wholeFinding(check report.Check, p report.Platform, origin report.Origin, pulls []pull, message string, steps remedy.Steps) finding {
 	f := newFinding(check, message, steps, origin)
-	f.Platform = p
+	f.Platform, f.object = p, origin.Kind+"/"+origin.Name
 	f.advisory = !slices.ContainsFunc(pulls, func(p pull) bool { return !p.weak() })
 	for _, p := range pulls {
-		_, waived := p.subject.rules.Waived[check]
-		lapsed := !p.subject.rules.Lapsed[check].IsZero()
+		run := p.subject.run
+		rules := run.Policy.ForObject(p.subject.name, f.object, run.now)
+		_, waived := rules.Waived[check]
+		lapsed := !rules.Lapsed[check].IsZero()
 		if waived || (lapsed && f.ruledBy == "") {
 			f.ruledBy = p.subject.name
 		}
