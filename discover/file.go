@@ -3,6 +3,7 @@ package discover
 import (
 	"bytes"
 	"context"
+	"errors"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -27,7 +28,9 @@ func (f *finder) file(ctx context.Context, path string) error {
 		return f.folder(ctx, filepath.Dir(path))
 	}
 	text, err := f.disk().ReadFile(path)
-	if err != nil {
+	if errors.Is(err, document.ErrBinary) && f.sqliteFile(path) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	return f.text(path, text)

@@ -250,3 +250,23 @@ spec:
 		})
 	}
 }
+
+func TestSQLiteCatalogOnDisk(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const database = "SQLite format 3\x00\x10\x00"
+	for name, data := range map[string]string{"index.db": database, "notes.db": database, "bundles.db": "\x00other"} {
+		if err := os.WriteFile(name, []byte(data), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	const unopened = ":0: it is a SQLite catalog, which was not opened, so its bundles and their images are unchecked\n"
+	for target, want := range map[string]string{
+		".":          "unresolved: index.db" + unopened,
+		"notes.db":   "unresolved: notes.db" + unopened,
+		"bundles.db": "error: bundles.db: not a text file\n",
+	} {
+		if got := describe(Find(t.Context(), []string{target}, Options{})); got != want {
+			t.Errorf("%s gives %q, want %q", target, got, want)
+		}
+	}
+}

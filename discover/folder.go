@@ -135,6 +135,8 @@ var imageLine = regexp.MustCompile(`(?m)^[\s-]*image: *\S`)
 func (f *finder) folderFile(path string, projects *[]compose.Source) error {
 	name := strings.ToLower(filepath.Base(path))
 	switch {
+	case (name == "index.db" || name == "bundles.db") && f.sqliteFile(path): // the names that opm gives
+		return nil
 	case hasDocumentName(name), hasListName(name), isTemplate(name) && f.holdsHelmfile(path):
 	case strings.Contains(name, ".yaml.") || strings.Contains(name, ".yml."):
 		if seemsToNameImages(path) { // a template or a backup

@@ -1,6 +1,7 @@
 package discover
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -33,12 +34,7 @@ func Open(ctx context.Context, image string, labels map[string]string, opts Opti
 		folder = "manifests"
 	}
 	if folder == "" && labels[sqliteCatalogLabel] != "" {
-		return &Result{Unread: []Unread{{
-			Name: image, Origin: report.Origin{Written: image, Via: report.Declared}, Check: report.Unresolved,
-			Err: errors.New("it is a SQLite catalog, which was not opened, so its bundles and their images are unchecked"),
-			Remedy: remedy.Say("Render it as a file-based catalog:").Run("opm", "migrate", image, "catalog").
-				Say("Then check that folder in its place:").Run("archcheck", "verify", "catalog"),
-		}}}, nil
+		return &Result{Unread: []Unread{sqliteCatalog(image, "")}}, nil
 	}
 	if folder == "" {
 		return nil, nil
@@ -60,6 +56,26 @@ func Open(ctx context.Context, image string, labels map[string]string, opts Opti
 		return nil, fmt.Errorf("%s: its labels say that it is an OLM bundle or catalog, but nothing under %s names an image", image, folder)
 	}
 	return &f.result, nil
+}
+
+// sqliteCatalog says that a catalog was not opened. name is that of its image, or the same as file.
+func sqliteCatalog(name, file string) Unread {
+	return Unread{
+		Name: name, Origin: report.Origin{Written: name, Via: report.Declared, File: file}, Check: report.Unresolved,
+		Err: fmt.Errorf("it is a SQLite catalog, which was not opened, so its bundles and their images are unchecked%.0w", errors.ErrUnsupported),
+		Remedy: remedy.Say("Render it as a file-based catalog:").Run("opm", "migrate", name, "catalog").
+			Say("Then check that folder in its place:").Run("archcheck", "verify", "catalog"),
+	}
+}
+
+// sqliteFile reports whether the file at path is a SQLite database, and then records it as a catalog.
+func (f *finder) sqliteFile(path string) bool {
+	data, _ := f.disk().Bytes(path)
+	found := bytes.HasPrefix(data, []byte("SQLite format 3\x00"))
+	if found {
+		f.unread(sqliteCatalog(f.relative(path), f.relative(path)))
+	}
+	return found
 }
 
 // imageFiles reads every file that is not ignored, whatever its name, as OLM does.
