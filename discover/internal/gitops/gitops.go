@@ -151,7 +151,9 @@ type Resolver struct {
 	Sources *tree.Set
 
 	objects map[objectKey][]*Object
-	unknown sync.Map // *place.Gap, by placeholder
+	// clusters has the folders in clusters/ that hold a release object.
+	clusters map[string]bool
+	unknown  sync.Map // *place.Gap, by placeholder
 }
 
 // planner makes the plan of one object.

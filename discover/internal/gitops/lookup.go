@@ -2,6 +2,7 @@ package gitops
 
 import (
 	"cmp"
+	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -25,7 +26,10 @@ var externalArtifact = kind{fluxSources, "ExternalArtifact"}
 // Add makes an object one that releases can name.
 func (r *Resolver) Add(o *Object) {
 	if r.objects == nil {
-		r.objects = map[objectKey][]*Object{}
+		r.objects, r.clusters = map[objectKey][]*Object{}, map[string]bool{}
+	}
+	if o.IsRelease() && clusterFolder(o) != "" {
+		r.clusters[clusterFolder(o)] = true
 	}
 	keys := []objectKey{{o.kind, o.Name}}
 	switch o.kind {
@@ -83,9 +87,27 @@ func sharedFolders(o, other *Object) (count int) {
 	return count
 }
 
-// inOtherCluster reports whether other lies nearer to a namesake of the release object
-// that o goes back to. No cluster holds two objects of one name, so that is another's.
+// clusterFolder returns the folder NAME in clusters/NAME that leads to o, or "". That is the layout of
+// https://fluxcd.io/flux/guides/repository-structure/
+func clusterFolder(o *Object) string {
+	for dir := o.Home; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if filepath.Base(filepath.Dir(dir)) != "clusters" {
+			continue
+		}
+		if info, err := os.Stat(dir); err == nil && info.IsDir() {
+			return dir
+		}
+	}
+	return ""
+}
+
+// inOtherCluster reports whether other lies in the folder of another cluster, or nearer to a namesake
+// of the release object that o goes back to. No cluster holds two objects of one name.
 func (r *Resolver) inOtherCluster(o, other *Object) bool {
+	mine, theirs := clusterFolder(o), clusterFolder(other)
+	if mine != theirs && r.clusters[mine] && r.clusters[theirs] {
+		return true
+	}
 	for o.Parent != nil {
 		o = o.Parent
 	}
