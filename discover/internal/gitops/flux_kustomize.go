@@ -15,6 +15,8 @@ import (
 	"github.com/archcheck/archcheck/discover/internal/place"
 	"github.com/archcheck/archcheck/discover/internal/tree"
 	"github.com/archcheck/archcheck/internal/document"
+	"github.com/archcheck/archcheck/internal/paths"
+	"github.com/archcheck/archcheck/internal/remedy"
 )
 
 // fluxKustomization follows https://fluxcd.io/flux/components/kustomize/kustomizations/.
@@ -139,6 +141,7 @@ func (p *planner) generatedResources(ctx context.Context, t *tree.Tree, dir stri
 		readRules(segments(dir)[:i])
 	}
 	last := parse(document.String(ignore)+"\n.git", nil)
+	policy := paths.PolicyIn(dir)
 	var resources []*yaml.Node
 	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		ignored := gitignore.NewMatcher(slices.Concat(patterns, last)).Match
@@ -146,6 +149,8 @@ func (p *planner) generatedResources(ctx context.Context, t *tree.Tree, dir stri
 		switch {
 		case err != nil:
 			return err
+		case path == policy && !ignored(segments(path), false):
+			return place.GapAt(at, remedy.Say("Add the line %s to .sourceignore.", entry.Name()), "Flux would take the policy %s for a manifest, and fail", p.Sources.Name(path))
 		case !entry.IsDir():
 			if (filepath.Ext(path) == ".yaml" || filepath.Ext(path) == ".yml") && !ignored(segments(path), false) {
 				resources = append(resources, resource)
