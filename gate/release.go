@@ -3,6 +3,7 @@ package gate
 import (
 	"context"
 	"path/filepath"
+	"slices"
 
 	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/internal/builds"
@@ -28,6 +29,11 @@ func (r *release) verify(ctx context.Context, opts verify.Options) (*report.Repo
 		if opts.Baseline, err = verify.Run(noRemedies, r.earlier, opts); err != nil {
 			return nil, err
 		}
+		// A build on disk is today's, even under a name that the revision had.
+		opts.Baseline.Findings = slices.DeleteFunc(opts.Baseline.Findings, func(f report.Finding) bool {
+			source, _ := registry.Of(opts.Client).Locate(ctx, f.Image)
+			return source.OnDisk()
+		})
 	}
 	return verify.Run(ctx, r.found, opts)
 }

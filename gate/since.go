@@ -17,6 +17,7 @@ import (
 	"github.com/archcheck/archcheck/internal/paths"
 	"github.com/archcheck/archcheck/internal/phrase"
 	"github.com/archcheck/archcheck/policy"
+	"github.com/archcheck/archcheck/report"
 )
 
 // revision is an earlier commit of a checkout, laid out in a folder of its own.
@@ -99,28 +100,43 @@ func (v revision) find(ctx context.Context, r *release, opts Options) (*discover
 	}
 	given, replaced := newGiven(options.Chart, r.policy, old), map[string]bool{}
 	found.References = slices.DeleteFunc(found.References, func(ref discover.Reference) bool {
-		if given.chose(ref) {
+		if given.chose(ref) || v.readToday(ref, options) {
 			replaced[ref.Image] = true
 			return true
 		}
 		return false
 	})
 	if len(replaced) > 0 {
-		note("These images are named by values that %s does not hold, so their findings count as new: %s.", v.name, phrase.Some(slices.Sorted(maps.Keys(replaced)), 4))
+		note("These images are named by values or files that %s does not hold, so their findings count as new: %s.", v.name, phrase.Some(slices.Sorted(maps.Keys(replaced)), 4))
 	}
 	return found, nil
 }
 
+// readToday reports whether a file outside the copy went into ref, as a chart's dependency
+// with an absolute path does. The policy and the folders of other repositories are the same on both sides.
+func (v revision) readToday(ref discover.Reference, o discover.Options) bool {
+	known := append(slices.Collect(maps.Values(o.Sources)), v.dir)
+	isToday := func(s report.Setting) bool {
+		holds := func(dir string) bool { return paths.Within(paths.Real(dir), paths.Real(absolute(s.File))) }
+		return exists(s.File) && !paths.Same(s.File, o.Policy.File) && !slices.ContainsFunc(known, holds)
+	}
+	return isToday(report.Setting{File: ref.Origin.File}) || slices.ContainsFunc(ref.Origin.SetBy, isToday)
+}
+
 // path returns where a file of the checkout lies in the copy. Any other stays where it is.
 func (v revision) path(file string) (old string, tracked bool) {
-	abs := filepath.Clean(file)
-	if !filepath.IsAbs(abs) {
-		abs = filepath.Join(paths.Real("."), abs)
-	}
-	if below, ok := v.below(abs); ok && exists(file) {
+	if below, ok := v.below(absolute(file)); ok && exists(file) {
 		return filepath.Join(v.dir, below), true
 	}
 	return file, false
+}
+
+// absolute starts from where the working folder really is, as ".." does.
+func absolute(file string) string {
+	if filepath.IsAbs(file) {
+		return filepath.Clean(file)
+	}
+	return filepath.Join(paths.Real("."), file)
 }
 
 // below names a path from the checkout's top. It follows links only as far as
