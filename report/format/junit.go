@@ -78,6 +78,11 @@ func writeJUnit(b *bytes.Buffer, r *report.Report, opts Options) error {
 		}
 		suite.Cases = append(suite.Cases, c)
 	}
+	if r.Result == report.Incomplete && suite.Errors == 0 { // under --strict, which no finding shows
+		problem := &junitProblem{Type: "skipped", Message: rest, Text: suite.Out}
+		suite.Cases = append(suite.Cases, junitCase{Name: "skipped", Class: "archcheck", Error: problem})
+		suite.Tests, suite.Errors = suite.Tests+1, 1
+	}
 	data, err := xml.MarshalIndent(junitReport{junitCounts: suite.junitCounts, Suite: suite}, "", "  ")
 	b.WriteString(xml.Header + string(data) + "\n")
 	return err
