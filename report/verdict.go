@@ -117,5 +117,9 @@ func compareOrigins(a, b Origin) int {
 		cmp.Compare(a.Container, b.Container),
 		cmp.Compare(a.Field, b.Field),
 		cmp.Compare(a.Written, b.Written),
+		// Overlays and clusters that share a base each set its image in a file of their own.
+		slices.CompareFunc(a.SetBy, b.SetBy, func(a, b Setting) int {
+			return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Key, b.Key))
+		}),
 	)
 }

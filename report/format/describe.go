@@ -3,6 +3,7 @@ package format
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -66,6 +67,14 @@ func place(o report.Origin) (where, what string) {
 		what = "the command line"
 	}
 	return where, what
+}
+
+// distinctPlaces drops the origins that differ from the one before only in their values.
+func distinctPlaces(origins []report.Origin) []report.Origin {
+	return slices.CompactFunc(slices.Clone(origins), func(a, b report.Origin) bool {
+		a.SetBy, b.SetBy = nil, nil
+		return reflect.DeepEqual(a, b)
+	})
 }
 
 // settings returns the distinct values behind some origins, in their order.
@@ -162,7 +171,7 @@ func plainFinding(f report.Finding) string {
 	}
 	add(about + f.Message)
 	origins, more := listed(f.Origins)
-	for _, o := range origins {
+	for _, o := range distinctPlaces(origins) {
 		where, what := place(o)
 		if where+what != "" {
 			add("At " + phrase.List(addNew(addNew(nil, where), what)))

@@ -137,7 +137,7 @@ func markdownFinding(b *bytes.Buffer, g *group) {
 	}
 	var items []string
 	origins, more := listed(g.Origins)
-	for _, o := range origins {
+	for _, o := range distinctPlaces(origins) {
 		if at := mdLocated(place(o)); at != "" {
 			items = append(items, "At "+at)
 		}

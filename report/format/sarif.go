@@ -104,7 +104,7 @@ func sarifOf(r *report.Report, opts Options) sarifLog {
 	for _, info := range checks {
 		run.Tool.Driver.Rules = append(run.Tool.Driver.Rules, sarifRuleOf(info))
 	}
-	invocation := sarifInvocation{ExecutionSuccessful: !slices.ContainsFunc(r.Findings, leavesUnchecked)}
+	invocation := sarifInvocation{ExecutionSuccessful: r.Result != report.Incomplete && !slices.ContainsFunc(r.Findings, leavesUnchecked)}
 	word, rest := verdict(r, opts.FailOn)
 	for _, remark := range append(plainRemarks(r), word+": "+rest) {
 		invocation.Notifications = append(invocation.Notifications, sarifNotification{"note", sarifMessage(remark)})
@@ -162,7 +162,7 @@ func sarifResultOf(f report.Finding) sarifResult {
 			relate(s.File, s.Line, "Set by "+s.Key)
 		}
 	}
-	for _, o := range f.Origins {
+	for _, o := range distinctPlaces(f.Origins) {
 		relate(o.File, o.Line, "Also named by "+cmp.Or(holder(o), "this line"))
 	}
 	return result

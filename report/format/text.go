@@ -138,7 +138,7 @@ func (t textWriter) details(g *group) {
 	}
 	origins, more := listed(g.Origins)
 	label := "at"
-	for _, o := range origins {
+	for _, o := range distinctPlaces(origins) {
 		where, what := place(o)
 		t.LocatedField(label, where, what)
 		label = ""

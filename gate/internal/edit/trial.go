@@ -142,7 +142,8 @@ func (c *change) aimsAt(ref discover.Reference) bool {
 		return ref.Operator != nil && ref.Operator.Origin.File == c.origin.File && ref.Operator.Origin.Line == c.origin.Line
 	}
 	o := ref.Origin
-	return o.Line == c.origin.Line && o.Written == c.origin.Written && o.Name == c.origin.Name && slotOf(o) == slotOf(c.origin)
+	return o.Line == c.origin.Line && o.Written == c.origin.Written && o.Name == c.origin.Name && slotOf(o) == slotOf(c.origin) &&
+		slices.Equal(o.SetBy, c.origin.SetBy)
 }
 
 // achieved reports whether now is what the changes meant a reference to become.
