@@ -67,6 +67,9 @@ func (g *Gate) Promote(ctx context.Context, publisher *publish.Publisher, opts P
 	if len(images) == 0 {
 		return nil, fmt.Errorf("nothing to promote: none of the release's images is staged under the names given. It names %s", phrase.Some(imageNames(staged), 4))
 	}
+	if !g.opts.Discover.Chart.Optional && slices.ContainsFunc(g.releases, (*release).hasChart) {
+		notes = append(notes, "If the chart has parts that are off by default, their images are promoted only with --optional or a profile.")
+	}
 	staged.Notes = append(staged.Notes, notes...)
 	plan, err := publisher.Promote(ctx, images)
 	if err != nil {
