@@ -47,6 +47,7 @@ func (g *Gate) Promote(ctx context.Context, publisher *publish.Publisher, opts P
 	if len(g.opts.Verify.Unreleased) > 0 {
 		return nil, errors.New("--unreleased is for a pull request: here it would publish a release without its images")
 	}
+	g = g.withStagedSources()
 	staging := *g
 	staging.opts.Verify.Staged = true
 	staged, err := staging.Verify(ctx)
@@ -91,6 +92,24 @@ func (g *Gate) Promote(ctx context.Context, publisher *publish.Publisher, opts P
 	released.Notes = slices.Concat(released.Notes, notes, g.rewriteNotes())
 	result.Report, result.Released = released, true
 	return result, nil
+}
+
+// withStagedSources returns a gate whose release also names the charts and artifacts that
+// were read from staging for a release object or as dependencies, so that they go along.
+func (g *Gate) withStagedSources() *Gate {
+	if len(g.releases) == 0 {
+		return g
+	}
+	client, first, found := registry.Of(g.opts.Client), *g.releases[0], *g.releases[0].found
+	for name := range client.Opened.Range {
+		ref, err := imageref.Parse(fmt.Sprint(name))
+		if err == nil && client.Rewrite(ref) != "" && !g.isChart(ref.String()) {
+			origin := report.Origin{Written: "oci://" + ref.String(), Via: report.Declared, Field: "a source of the targets"}
+			found.References = append(slices.Clip(found.References), discover.Reference{Image: ref.String(), Origin: origin, Data: true})
+		}
+	}
+	first.found = &found
+	return &Gate{opts: g.opts, releases: append([]*release{&first}, g.releases[1:]...)}
 }
 
 func imageNames(r *report.Report) (names []string) {
