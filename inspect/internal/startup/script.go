@@ -110,6 +110,10 @@ func (t *tracer) interpret(sys *system, s shell.Script) {
 		t.outcome = shell.Join(ways)
 	}
 	t.judge(ways)
+	// A script that runs no other program, such as a loop of retries, cannot do without it.
+	if first && t.foreign != nil && !t.busy && !t.Failed() && t.Unknown == "" {
+		t.fail(t.foreign)
+	}
 	if refuses() {
 		t.giveUp("%s ends in an error before it starts a program", quote(sys.script))
 	}
@@ -272,6 +276,7 @@ func (t *tracer) reap(c *tracer) shell.Outcome {
 		// Even where a script gets by without it, it is not what was meant.
 		if f.Check == report.BinaryMismatch && !native.NamesCPU(f.program) {
 			t.warn(f.Fault)
+			t.foreign = cmp.Or(t.foreign, f)
 		}
 		return shell.Outcome{
 			Status: shell.CannotRun, Stdout: cmdline.Unknown, Fault: f, Missed: o.Missed,

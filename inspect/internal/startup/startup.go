@@ -99,6 +99,8 @@ type trace struct {
 	// warnings are the doubtful faults of every path, and failures the others, by message.
 	warnings []Fault
 	failures map[string]*failure
+	// foreign is the first foreign program that a script has tried to run.
+	foreign *failure
 	// linked holds the programs whose libraries were all found, with where they were looked for.
 	linked map[[2]string]bool
 }
