@@ -77,8 +77,9 @@ type schedule struct {
 	transient bool
 }
 
-// maxFailures is how often a transient schedule fails the requests for one thing.
-const maxFailures = 4
+// A transient schedule stays within what the transport waits out: so many failures
+// for one thing, and so many with nothing served between them.
+const maxFailures, maxInARow = 4, 8
 
 func newSchedule(t *testing.T, seed uint64) schedule {
 	dice := rand.New(rand.NewPCG(seed, 0))
@@ -105,6 +106,7 @@ func newSchedule(t *testing.T, seed uint64) schedule {
 	expiry := dice.IntN(30)
 	var mu sync.Mutex
 	failures := map[string]int{} // by what was asked for
+	inARow := 0
 	s.reg.SetFault(func(req testregistry.Request) http.Handler {
 		mu.Lock()
 		defer mu.Unlock()
@@ -113,11 +115,13 @@ func newSchedule(t *testing.T, seed uint64) schedule {
 			s.reg.ExpireTokens()
 		}
 		asked := req.Kind + req.Repo + req.Ref
-		spared := (kind != "" && req.Kind != kind) || (!lasting && failures[asked] == maxFailures)
-		if spared || dice.Float64() >= rate {
+		passed := !lasting && (failures[asked] == maxFailures || inARow == maxInARow)
+		if passed || (kind != "" && req.Kind != kind) || dice.Float64() >= rate {
+			inARow = 0
 			return nil
 		}
 		failures[asked]++
+		inARow++
 		return faults[chosen[dice.IntN(len(chosen))]]
 	})
 	return s
