@@ -205,9 +205,9 @@ func (t *tracer) checkCmd(process Process) {
 var emulator = regexp.MustCompile(`(?i)^(qemu|box(64|86)|fex|rosetta|blink|felix86|muvm|proot)`)
 
 // checkPassedCommand is for a program that is not known, and may be a wrapper. It
-// faults a foreign program that stands after "--", or that CMD names.
+// faults a foreign program that stands after "--" or "--exec", or that CMD names.
 func (t *tracer) checkPassedCommand(argv []string, name string) {
-	i := slices.Index(argv, "--") + 1
+	i := slices.IndexFunc(argv, func(word string) bool { return word == "--" || word == "--exec" }) + 1
 	if i == 0 {
 		i = slices.IndexFunc(argv, t.isCmd)
 	}

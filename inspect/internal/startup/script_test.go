@@ -133,6 +133,8 @@ func TestScriptsThatMayBeSound(t *testing.T) {
 		`exec migrate run -- /plugins/cni`:                                                   "binary-mismatch: /plugins/cni, which /usr/bin/migrate runs,",
 		`exec migrate run -- /arm/shop`:                                                      "starts",
 		`exec migrate run -- /gone`:                                                          "starts",
+		`exec migrate --start --exec /plugins/cni -- -v`:                                     "binary-mismatch: /plugins/cni, which /usr/bin/migrate runs,",
+		`exec migrate --start --exec /arm/shop -- -v`:                                        "starts",
 		`exec box64 -- /plugins/cni`:                                                         "starts",
 		`for a in $(cat /a); do set -- "$@" "$a"; done; set -e; "$@" --fork; exec /arm/shop`: "starts",
 		`for i in 1 2 3; do /plugins/cni && break; sleep 1; done`:                            "binary-mismatch: /plugins/cni",
