@@ -14,6 +14,7 @@ import (
 	"github.com/archcheck/archcheck/internal/oci"
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/oci/platform"
+	"github.com/archcheck/archcheck/internal/phrase"
 	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
 	"github.com/archcheck/archcheck/verify"
@@ -221,5 +222,8 @@ func (r *repair) explain(f report.Finding) string {
 // unrepaired says what a finding needs when no change mends it.
 func unrepaired(f report.Finding) Unrepaired {
 	e := verify.Explain(f.Check)
+	if f.Image == "" && len(f.Origins) > 0 && f.Origins[0].File != "" {
+		e.Why += " (" + phrase.Position(f.Origins[0].File, f.Origins[0].Line) + ")"
+	}
 	return Unrepaired{Check: f.Check, Image: f.Image, Platform: f.Platform, Needs: Need(e.Needs), Why: e.Why}
 }

@@ -108,7 +108,11 @@ func verdict(r *report.Report, failOn report.Severity) (word, rest string) {
 	unchecked, tolerated := map[string]bool{}, 0
 	for _, g := range groupFindings(r.Findings) {
 		if leavesUnchecked(g.Finding) {
-			unchecked[subject(g.Finding)] = true
+			what := subject(g.Finding)
+			if g.Check == report.Unresolved && len(g.Origins) > 0 { // objects may share a name
+				what += " " + g.Origins[0].Namespace + " " + g.Origins[0].File
+			}
+			unchecked[what] = true
 			continue
 		}
 		counts[g.Severity]++
