@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/archcheck/archcheck/discover"
 	"github.com/archcheck/archcheck/inspect"
@@ -175,4 +176,43 @@ func TestChartArchiveOrigins(t *testing.T) {
 	chartFiles{"app.tgz": chartFiles{"app/Chart.yaml": metadata("app"), "app/values.yaml": scaffoldValues, "app/templates/a.yaml": "POD " + scaffoldImage}.archive()}.write(t)
 	wantLines(t, described(findChart(t, "app.tgz", discover.Options{})),
 		"r.io/app:v1.2.3 app.tgz/templates/a.yaml:6 image.repository@app.tgz/values.yaml:2 image.tag@app.tgz/values.yaml:3")
+}
+
+// Each repository answers only once all have been asked, so charts that waited for one another would get nothing.
+func TestChartsFetchDependenciesSideBySide(t *testing.T) {
+	const count = 4
+	for _, target := range []string{"charts", "apps"} {
+		t.Run(target, func(t *testing.T) {
+			var asked sync.WaitGroup
+			asked.Add(count)
+			all := make(chan struct{})
+			go func() { asked.Wait(); close(all) }()
+			files := chartFiles{}
+			for i := range count {
+				repository, arrive := newChartRepository(t, "1.0.0"), sync.OnceFunc(asked.Done)
+				server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+					arrive()
+					select {
+					case <-all:
+						repository.ServeHTTP(w, r)
+					case <-time.After(10 * time.Second):
+						http.NotFound(w, r)
+					}
+				}))
+				t.Cleanup(server.Close)
+				files[fmt.Sprint("charts/", i, "/Chart.yaml")] = metadata("c", "dependencies:",
+					"- {name: sub, version: 1.0.0, repository: '"+server.URL+"/charts'}",
+					"- {name: idle, version: 1.0.0, repository: '"+server.URL+"/charts', condition: idle.enabled}")
+				files[fmt.Sprint("charts/", i, "/values.yaml")] = "idle: {enabled: false}"
+				files["apps/all.yaml"] += fmt.Sprintf("---\n{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: a%d}, "+
+					"spec: {source: {repoURL: 'https://git.example/ops', path: charts/%[1]d}}}\n", i)
+			}
+			files.write(t)
+			opts := fetchingOptions(t)
+			opts.Sources = map[string]string{"https://git.example/ops": "."}
+			if result := findChart(t, target, opts); len(result.References) != count || len(result.Unread) > 0 {
+				t.Errorf("got %v, and unread %v", listed(result), result.Unread)
+			}
+		})
+	}
 }

@@ -11,8 +11,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/archcheck/archcheck/discover/internal/compose"
+	"github.com/archcheck/archcheck/discover/internal/helm"
 	"github.com/archcheck/archcheck/discover/internal/kustomize"
 	"github.com/archcheck/archcheck/internal/document"
 	"github.com/archcheck/archcheck/internal/paths"
@@ -49,6 +51,9 @@ func (f *finder) folder(ctx context.Context, root string) error {
 	return f.folderFiles(ctx, withoutUsed(l.files, used))
 }
 
+// maxLoadedCharts is how many of a folder's charts are in memory, and fetch their dependencies, at once.
+const maxLoadedCharts = 32
+
 func (f *finder) folderCharts(ctx context.Context, charts []string) error {
 	if len(charts) == 0 {
 		return nil
@@ -57,14 +62,28 @@ func (f *finder) folderCharts(ctx context.Context, charts []string) error {
 	if err := f.prepareCharts(ctx); err != nil {
 		return err
 	}
-	for _, chart := range charts {
-		err := f.readPart(ctx, chart, func() error {
-			// Values from the user ask for the chart as it is, whoever else deploys it.
-			f.currentPart().kept = len(f.helm.files)+len(f.helm.flags)+len(f.profilesFor(chart)) > 0
-			return f.chart(ctx, chart)
-		})
-		if err != nil {
-			return err
+	values := slices.Concat(f.helm.files, f.helm.flags)
+	for batch := range slices.Chunk(charts, maxLoadedCharts) {
+		loaded, errs := make([]*helm.Chart, len(batch)), make([]error, len(batch))
+		var group sync.WaitGroup
+		for i, path := range batch {
+			if loaded[i], errs[i] = helm.Load(f.disk(), path, f.relative(path)); errs[i] == nil {
+				group.Go(func() { loaded[i].Prefetch(ctx, values, f.charts) })
+			}
+		}
+		group.Wait()
+		for i, path := range batch {
+			err := f.readPart(ctx, path, func() error {
+				// Values from the user ask for the chart as it is, whoever else deploys it.
+				f.currentPart().kept = len(values)+len(f.profilesFor(path)) > 0
+				if errs[i] != nil {
+					return errs[i]
+				}
+				return f.loadedChart(ctx, path, loaded[i])
+			})
+			if err != nil {
+				return err
+			}
 		}
 	}
 	return nil

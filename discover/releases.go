@@ -218,7 +218,14 @@ func (w *follower) follow(ctx context.Context, objects []*gitops.Object) error {
 	plans := make([]*gitops.Plan, len(objects))
 	var group sync.WaitGroup // the transport limits each host
 	for i, o := range objects {
-		group.Go(func() { plans[i] = w.resolver.Resolve(ctx, o) })
+		group.Go(func() {
+			plans[i] = w.resolver.Resolve(ctx, o)
+			for _, d := range plans[i].Deployments {
+				if d.Chart != nil {
+					d.Chart.Chart.Prefetch(ctx, d.Chart.Config.Values, w.charts)
+				}
+			}
+		})
 	}
 	group.Wait()
 	for i, o := range objects {

@@ -38,6 +38,14 @@ type wanted struct {
 	unread     *Unread
 }
 
+// Prefetch gets the dependencies that [Chart.Render] will need for some values.
+// Unlike that, it may run for many charts at once. It leaves faults for Render to report.
+func (c *Chart) Prefetch(ctx context.Context, values []Values, remote *Remote) {
+	if len(c.own.Metadata.Dependencies) > 0 && !c.IsLibrary() {
+		_ = (&Release{chart: c, config: Config{Values: values, Remote: remote}}).resolve(ctx)
+	}
+}
+
 // resolve sets r.tree, fetching what it lacks. A dependency's own values and
 // dependencies are known only once it is there, so this takes a round a level.
 func (r *Release) resolve(ctx context.Context) error {
