@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -55,6 +56,38 @@ func (p parameters) with(node *yaml.Node) parameters {
 	maps.Copy(all, p)
 	maps.Copy(all, inner)
 	return all
+}
+
+// calls returns, for each template that the steps or tasks of a workflow run, the
+// parameters with which each runs it. It returns nil for any other map.
+func (p parameters) calls(workflow *yaml.Node) map[*yaml.Node][]parameters {
+	templates := document.Items(workflow, "templates")
+	if len(templates) == 0 {
+		return nil
+	}
+	calls, byName := map[*yaml.Node][]parameters{}, map[string]*yaml.Node{}
+	for _, template := range templates {
+		byName[document.String(template, "name")] = template
+	}
+	calls[byName[document.String(workflow, "entrypoint")]] = []parameters{p}
+	for _, caller := range templates {
+		own, steps := p.with(caller), slices.Clone(document.Items(caller, "dag", "tasks"))
+		for _, parallel := range document.Items(caller, "steps") {
+			steps = append(steps, document.Items(parallel)...)
+		}
+		for _, step := range steps {
+			name, passed := document.String(step, "template"), parameters{}
+			maps.Copy(passed, p)
+			for _, item := range document.Items(step, "arguments", "parameters") {
+				// The default stands in for a value that is known only when the workflow runs.
+				if value := own.fill(document.String(item, "value")); !strings.Contains(value, "{{") {
+					passed[name+" "+document.String(item, "name")] = parameter{value: value}
+				}
+			}
+			calls[byName[name]] = append(calls[byName[name]], passed)
+		}
+	}
+	return calls
 }
 
 func valueOrDefault(item *yaml.Node) string {

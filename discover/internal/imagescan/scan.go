@@ -5,6 +5,7 @@ package imagescan
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -88,6 +89,8 @@ type place struct {
 	object bool
 	// parameters are those of the pipeline around it.
 	parameters parameters
+	// calls are those of the outermost workflow around it.
+	calls map[*yaml.Node][]parameters
 	// registry and tag are the defaults that an enclosing map gives.
 	registry, tag string
 	container     *yaml.Node
@@ -150,13 +153,29 @@ func (s *scanner) walk(node *yaml.Node, at place) {
 		}
 		s.anchors[node] = true
 	}
-	switch node.Kind {
-	case yaml.MappingNode:
+	switch {
+	case at.calls[node] != nil:
+		s.template(node, at)
+	case node.Kind == yaml.MappingNode:
 		s.mapping(node, at)
-	case yaml.SequenceNode:
+	case node.Kind == yaml.SequenceNode:
 		s.list(node, at)
 	default:
 		s.scalar(node, at)
+	}
+}
+
+// template reads a workflow's template once for each call of it, and keeps what each call adds.
+func (s *scanner) template(node *yaml.Node, at place) {
+	first, seen := len(s.found), map[[2]string]bool{}
+	for _, at.parameters = range at.calls[node] {
+		s.mapping(node, at)
+		added := slices.DeleteFunc(s.found[first:], func(m Mention) bool { return seen[[2]string{m.Text, m.Field}] })
+		for _, m := range added {
+			seen[[2]string{m.Text, m.Field}] = true
+		}
+		first += len(added)
+		s.found = s.found[:first]
 	}
 }
 
@@ -174,7 +193,9 @@ func (s *scanner) mapping(node *yaml.Node, at place) {
 	// The entries of a ConfigMap need have nothing to do with each other.
 	at.off = at.off || (at.key.text != "data" && isSwitchedOff(node))
 	at.step = isStep(node, at.key)
-	at.parameters = at.parameters.with(node)
+	if at.parameters = at.parameters.with(node); at.calls == nil {
+		at.calls = at.parameters.calls(node)
+	}
 	if at.imagePath = s.known.Images[node]; at.imagePath != "" {
 		at.key = readName("image")
 	}

@@ -151,6 +151,15 @@ func TestWhatIsPulled(t *testing.T) {
 			{name: main, inputs: {parameters: [{name: v}]}, container: {image: "a/b:{{inputs.parameters.v}}"}},
 			{name: next, inputs: {parameters: [{name: v, default: "2"}]}, container: {image: "a/c:{{ inputs.parameters.v }}"}},
 			{name: last, containerSet: {containers: [{image: "a/d:{{workflow.parameters.v}}"}]}}]}`, "a/b:3 a/c:2 a/d:3"},
+		{`{entrypoint: main, arguments: {parameters: [{name: w, value: "4"}]}, templates: [
+			{name: main, inputs: {parameters: [{name: w}]}, steps: [[
+				{template: run, arguments: {parameters: [{name: v, value: "3"}]}},
+				{template: run, arguments: {parameters: [{name: v, value: "{{inputs.parameters.w}}"}]}}]]},
+			{name: graph, dag: {tasks: [{template: run, arguments: {parameters: [{name: v, value: "5"}]}}]}},
+			{name: run, inputs: {parameters: [{name: v, default: "2"}]}, container: {image: "a/b:{{inputs.parameters.v}}"}, sidecars: [{image: "a/c:1"}]}]}`,
+			"a/b:3 a/b:4 a/b:5 a/c:1"},
+		{`{templates: [{name: main, steps: [[{template: run, arguments: {parameters: [{name: v, value: "{{item}}"}]}}]]},
+			{name: run, inputs: {parameters: [{name: v, default: "2"}]}, container: {image: "a/b:{{inputs.parameters.v}}"}}]}`, "a/b:2"},
 	} {
 		if got := scan(t, c[0], textOf); got != c[1] {
 			t.Errorf("%s:\n got %q\nwant %q", c[0], got, c[1])
