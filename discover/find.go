@@ -132,6 +132,7 @@ func (f *finder) readTarget(ctx context.Context, target string) error {
 // finish adds what can only be said once every target has been read.
 func (f *finder) finish() {
 	f.result.HasChart = f.result.HasChart || f.helm != nil
+	f.joinRemedies()
 	f.classes.apply(f.result.References)
 	f.accounts.apply(f.result.References)
 	f.catalog.markSuperseded(f.result.References)

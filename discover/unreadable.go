@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/archcheck/archcheck/discover/internal/kustomize"
 	"github.com/archcheck/archcheck/internal/document"
@@ -44,6 +46,30 @@ func (f *finder) unreadable(path string, err error) {
 			Say("If it is no part of the release, exclude it:")
 	}
 	f.unread(Unread{Name: name, Origin: origin, Err: err, Check: report.Unreadable, Remedy: steps.Show(fmt.Sprintf("exclude: [%q]", pattern))})
+}
+
+// joinRemedies gives the parts that one broken file makes unreadable one remedy, which excludes them all.
+func (f *finder) joinRemedies() {
+	byCause := map[string][]*Unread{}
+	for i, u := range f.result.Unread {
+		if u.Check == report.Unreadable && u.Origin.Line > 0 {
+			cause := fmt.Sprint(u.Origin.File, u.Origin.Line, u.Err)
+			byCause[cause] = append(byCause[cause], &f.result.Unread[i])
+		}
+	}
+	for _, parts := range byCause {
+		if len(parts) == 1 {
+			continue
+		}
+		var patterns []string
+		for _, u := range parts {
+			patterns = append(patterns, strconv.Quote(glob.Literal(glob.From(f.policyFolder(), u.Origin.Written))))
+		}
+		steps := remedy.Say("Mend it. If it is no part of the release, exclude all that uses it in the policy:").Show("exclude: [" + strings.Join(patterns, ", ") + "]")
+		for _, u := range parts {
+			u.Remedy = steps
+		}
+	}
 }
 
 // narrowest returns what to exclude in order to leave out just the part at path.

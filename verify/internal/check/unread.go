@@ -34,7 +34,13 @@ func unread(missed []discover.Unread, findings []report.Finding) []finding {
 		if u.Name != u.Origin.File && u.Check != report.Unreadable {
 			f.Image = u.Name
 		}
-		out = append(out, f)
+		// One broken file makes unreadable all that is built from it, and the remedy names those.
+		repeats := func(known finding) bool {
+			return known.Check == f.Check && known.Message == f.Message && remedy.Steps(known.Steps).String() == remedy.Steps(f.Steps).String()
+		}
+		if f.Check != report.Unreadable || u.Origin.Line == 0 || !slices.ContainsFunc(out, repeats) {
+			out = append(out, f)
+		}
 	}
 	return out
 }
