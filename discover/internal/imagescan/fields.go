@@ -17,7 +17,7 @@ type role int
 const (
 	registryPart role = iota
 	repositoryPart
-	namePart // "name" or "url", which is an image's only under a key that says so
+	namePart // "name" or "url", which is an image's only under a key that says so, or beside a registry and a tag
 	imagePart
 	tagPart
 	versionPart
@@ -150,14 +150,17 @@ func (p *parts) join(at place) (string, field) {
 	t := p.text
 	known := p.imagePath != ""
 	inImage := known || at.key.says >= names || (at.among && at.key.says == silent)
+	// With a tag, the parts may be an image's under any key but that of a source.
+	tagged := t[tagPart] != "" && !slices.ContainsFunc(at.key.words, func(word string) bool { return sourceWords[word] })
 	main := imagePart
 	switch {
 	case t[imagePart] != "":
 	case t[namePart] != "" && inImage && (t[repositoryPart] == "" || at.key.says >= names && !strings.HasSuffix(at.key.text, "s")) &&
-		(strings.Contains(t[namePart], "/") || t[tagPart]+t[versionPart]+t[digestPart] != ""):
+		(strings.Contains(t[namePart], "/") || t[tagPart]+t[versionPart]+t[digestPart] != ""),
+		t[namePart] != "" && tagged && t[registryPart] != "" && t[repositoryPart] == "":
 		main = namePart
 	case t[repositoryPart] != "" && (inImage || p.fields[repositoryPart].key.says >= mentions ||
-		t[tagPart] != "" && !slices.ContainsFunc(at.key.words, func(word string) bool { return sourceWords[word] }) && strings.Contains(t[registryPart]+t[repositoryPart], "/")):
+		tagged && strings.Contains(t[registryPart]+t[repositoryPart], "/")):
 		main = repositoryPart
 	default:
 		return "", field{}

@@ -143,6 +143,7 @@ func TestWhatIsPulled(t *testing.T) {
 		{`{kind: Database, spec: {validate: {image: "a/b:1"}}}`, "a/b:1"},
 		{`templates: [{container: {image: alpine}}, {script: {image: a/python}}, {other: {image: a/base}}]`, "?a/base a/python alpine"},
 		{`pod: "{apiVersion: v1, kind: Pod, spec: {containers: [{image: busybox}]}}"`, "busybox"},
+		{`{driver: {registry: r.example, name: a/b, tag: v1}, chart: {registry: r.example, name: a/c, tag: v1}, label: {name: a/d, tag: v1}}`, "?r.example/a/b:v1"},
 		{`{stepTemplate: {image: alpine}}`, "alpine"},
 		{`{params: [{name: v, default: "2"}, {name: w}], steps: [{image: "a/b:$(params.v)"}, {image: "a/c:$(params['v'])"}, {image: "a/d:$(params.w)"}]}`, "a/b:2 a/c:2"},
 		{`{params: [{name: v, value: "3"}], taskSpec: {params: [{name: v, default: "2"}], steps: [{image: "a/b:$(params.v)"}]}}`, "a/b:3"},
