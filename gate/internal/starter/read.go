@@ -40,6 +40,11 @@ func (d *Draft) Read(targets, given []string, find Finder) (*discover.Result, er
 		d.exclusions, d.profiles = d.exclusions[:chosen], nil
 		found, err = d.readAll(targets, find)
 	}
+	if err == nil && len(found.References) == 0 && len(d.exclusions) > chosen {
+		// Nothing is left to hold to a policy, so the user needs to see why.
+		d.exclusions = d.exclusions[:chosen]
+		found, err = find(targets, d.Policy())
+	}
 	if err != nil {
 		return nil, err
 	}
