@@ -246,7 +246,7 @@ func (r *chartReader) optional(ctx context.Context, name string, release *helm.R
 // noteUnrendered says which images in the values no render used.
 func (r *chartReader) noteUnrendered(name string, release *helm.Release) {
 	keys := release.Unrendered(r.rendered)
-	if len(keys) == 0 || (len(release.Manifests) == 0 && len(release.Unread) > 0) {
+	if len(keys) == 0 || len(release.Unread) > 0 { // an absent dependency may be what uses them
 		return
 	}
 	advice := "Add --optional, or a profile in the policy."

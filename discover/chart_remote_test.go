@@ -145,8 +145,10 @@ func TestChartDependencyThatCannotBeRead(t *testing.T) {
 			chartFiles{
 				"c/Chart.yaml":       metadata("c", "dependencies:", "- {name: sub, version: "+test.version+", repository: '"+test.repository+"'}"),
 				"c/templates/a.yaml": "POD r.io/a:1",
+				"c/values.yaml":      "sub: {image: r.io/sub:2}",
 			}.write(t)
 			result := findChart(t, "c", fetchingOptions(t))
+			wantLines(t, result.Notes) // no switch would bring out the dependency's image
 			wantLines(t, listed(result), "r.io/a:1")
 			if len(result.Unread) != 1 {
 				t.Fatalf("unread: %v", result.Unread)

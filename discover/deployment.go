@@ -47,12 +47,15 @@ func (w *follower) deploy(ctx context.Context, o *gitops.Object, plan *gitops.Pl
 		for _, replaced := range append(plan.Objects, o) {
 			w.replaced[replaced] = true
 		}
-		for _, gap := range plan.Unseen {
-			w.unseen = append(w.unseen, fmt.Sprintf("%s (%s)", gitops.Masked(gap.Error()), phrase.Position(gap.File, gap.Line)))
-		}
 	}
 	for i := range objects {
 		w.screen(o, plan, &objects[i])
+	}
+	for _, gap := range plan.Unseen {
+		isReported := func(u Unread) bool { return u.Origin.File == gap.File && u.Origin.Line == gap.Line }
+		if len(plan.Errs) == 0 && !slices.ContainsFunc(w.result.Unread[p.unread:], isReported) {
+			w.unseen = append(w.unseen, fmt.Sprintf("%s (%s)", gitops.Masked(gap.Error()), phrase.Position(gap.File, gap.Line)))
+		}
 	}
 	for _, ref := range allReferences(objects) {
 		if p.optional && isPulled(ref.Origin.Via) {
