@@ -97,10 +97,12 @@ func (l *listing) neighbours(tag string, n int) (newer, older []string) {
 	inLine := func(r release) bool { return r.version.Prerelease() == "" && strings.Contains(r.tag, ".") }
 	if own, err := semver.NewVersion(tag); err == nil {
 		at, _ = slices.BinarySearchFunc(releases, own, func(r release, v *semver.Version) int { return r.version.Compare(v) })
-		ownFlavour := flavour(own)
+		ownFlavour, numbers := flavour(own), Specificity(tag)
 		inLine = func(r release) bool {
 			asStable := own.Prerelease() != "" || r.version.Prerelease() == ""
-			return r.tag != tag && r.flavour == ownFlavour && asStable && strings.Contains(r.tag, ".") == strings.Contains(tag, ".")
+			// Beside 1.2.0, the tag 1.2 is no release: it moves.
+			asExact := Specificity(r.tag) >= numbers && strings.Contains(r.tag, ".") == strings.Contains(tag, ".")
+			return r.tag != tag && r.flavour == ownFlavour && asStable && asExact
 		}
 	}
 	for _, r := range releases[at:] {
