@@ -15,6 +15,7 @@ import (
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/oci/platform"
 	"github.com/archcheck/archcheck/internal/phrase"
+	"github.com/archcheck/archcheck/internal/registry"
 	"github.com/archcheck/archcheck/policy"
 	"github.com/archcheck/archcheck/report"
 	"github.com/archcheck/archcheck/verify"
@@ -98,8 +99,14 @@ func (p *Publisher) Fix(ctx context.Context, r *report.Report, options FixOption
 			repairs = append(repairs, &repair{Publisher: p, FixOptions: options, finder: finder, deep: r.Deep, image: image, findings: findings})
 		}
 	}
+	// A plan reads its tag whole. One that is only shown must leave pulls for the next verdicts.
+	spare := &registry.Budget{QuotaOnly: true}
 	var group sync.WaitGroup
 	for _, repair := range repairs {
+		ctx := ctx
+		if !options.allows(repair.image.Image) {
+			ctx = spare.Charge(ctx)
+		}
 		group.Go(func() { repair.plan(ctx) })
 	}
 	group.Wait()
@@ -184,6 +191,8 @@ func (r *repair) unrepaired() []Unrepaired {
 			u.Why = r.explain(f)
 		case errors.Is(err, ErrRefused):
 			u.Why = err.Error()
+		case errors.Is(err, registry.ErrBudget):
+			u.Needs, u.Why = NeedsRetry, fmt.Sprintf("no repair was looked for, to spare the pull quota. If the image is yours, pass --repo %s", r.ref.Repository())
 		case err != nil:
 			u.Needs, u.Why = NeedsRetry, err.Error()
 		case r.mends(f, r.planned.work):

@@ -24,6 +24,9 @@ var ErrBudget = errors.New("the budget of pulls is spent")
 // a manifest, which Docker Hub counts: https://docs.docker.com/docker-hub/usage/pulls/
 // The zero value is ready, and safe for concurrent use.
 type Budget struct {
+	// QuotaOnly lifts [BudgetPulls], which leaves the limits that a quota sets.
+	QuotaOnly bool
+
 	mu    sync.Mutex
 	pulls int
 	spent bool
@@ -93,7 +96,7 @@ func (r *repository) payForPull(ctx context.Context) error {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.pulls == BudgetPulls {
+	if b.pulls == BudgetPulls && !b.QuotaOnly {
 		b.spent = true
 		return ErrBudget
 	}
