@@ -127,7 +127,9 @@ func (r *Run) open(ctx context.Context, s *subject) (err error) {
 	}
 	s.bundle = labels[bundleLabel] != ""
 	if slices.ContainsFunc(s.uses, func(u *use) bool { return u.Direct }) {
-		if isChart(s.image) {
+		if isChart(s.image) && s.ref.OnDisk() {
+			s.skip("contents", "it is a Helm chart: to read its images, name it as oci://NAME with --rewrite NAME="+s.name)
+		} else if isChart(s.image) {
 			s.skip("contents", "it is a Helm chart, whose images are read only if it is named as oci://"+s.name)
 		}
 		s.contents, err = discover.Open(ctx, s.name, labels, discover.Options{Policy: r.Policy, Fetcher: r.Client})
