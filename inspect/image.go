@@ -71,7 +71,13 @@ type Entry struct {
 	// Missing lists the layers that an image on disk lacks, or holds with other
 	// bytes. Those of a registry are looked for only by [Client.Contents].
 	Missing []Layer
+
+	// These compare the manifest and the config with their descriptors.
+	manifestSize, configSize size
 }
+
+// size is the length of a blob, and what its descriptor says.
+type size struct{ actual, listed int64 }
 
 // Config is the part of an image's config that bears on where and how it starts.
 type Config struct {

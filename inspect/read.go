@@ -145,12 +145,16 @@ func viewEntry(im *oci.Image, e oci.Entry) Entry {
 		view.OSVersion = e.Claim().OSVersion()
 	}
 	if e.Manifest != nil {
+		view.manifestSize = size{e.Size, e.ListedSize}
 		view.Layers = make([]Layer, len(e.Manifest.Layers))
 		for i, l := range e.Manifest.Layers {
 			view.Layers[i] = Layer{Digest: l.Digest.String(), MediaType: l.MediaType, Size: l.Size, Foreign: oci.Foreign(l)}
 		}
 	}
 	if c := e.Config; c != nil {
+		if listed := e.Manifest.Config; listed != nil {
+			view.configSize = size{c.Size, listed.Size}
+		}
 		p := c.Process
 		view.Config = &Config{
 			Platform: e.Actual(), Variant: c.Variant, OSVersion: c.OSVersion, Created: c.Created.Time,

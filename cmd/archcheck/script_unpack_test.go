@@ -1,8 +1,9 @@
 package main
 
-// Commands for scripts about layers, which publish a lone linux/amd64 image:
+// Commands for scripts about layers, which publish a linux/amd64 image:
 //
-//	unpackable REF FAULT    FAULT is none, deep, owner, uncounted, swapped, longer or sizeless
+//	unpackable REF FAULT    FAULT is none, deep, owner, uncounted, swapped, longer, sizeless,
+//	                        config (its size is wrong) or listed (by an index, with the wrong size)
 //	embed FILE TEXT         add text to the end of a program
 
 import (
@@ -48,6 +49,12 @@ func init() {
 			manifest.Layers[1].Size++
 		case "sizeless":
 			manifest.Layers[1].Size = 0
+		case "config":
+			manifest.Config.Size++
+		case "listed":
+			sound.Size--
+			repo.Index(testregistry.Index{Tag: tag, Entries: []testregistry.Descriptor{sound}})
+			return
 		}
 		repo.Manifest(tag, manifest)
 	}

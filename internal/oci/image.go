@@ -87,6 +87,8 @@ type Entry struct {
 	Err      error
 	// Damaged says that the config is gone or, under [LoadOptions.Whole], any blob.
 	Damaged bool
+	// ListedSize is the size that the index gives a manifest that was read, or for a lone one its own.
+	ListedSize int64
 }
 
 // Config is the part of an image's config that bears on where and how it starts.
@@ -103,6 +105,8 @@ type Config struct {
 	RootFS struct {
 		DiffIDs []string `json:"diff_ids"`
 	} `json:"rootfs"`
+	// Size is the length of the config itself.
+	Size int64 `json:"-"`
 }
 
 // Date is a time that is zero where the config's is malformed.
@@ -119,6 +123,10 @@ func (e Entry) Lost() bool { return e.Manifest == nil && errors.Is(e.Err, fs.Err
 
 // Whole reports whether nothing of the entry was found to be gone.
 func (e Entry) Whole() bool { return !e.Lost() && !e.Damaged }
+
+// Missized reports whether the index gives the manifest another size than it has.
+// That of schema 1 varies with its signatures.
+func (e Entry) Missized() bool { return e.Manifest != nil && e.ListedSize != e.Size && !e.Schema1() }
 
 // DataType returns the media type that says what an artifact is.
 func (e Entry) DataType() string {

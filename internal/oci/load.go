@@ -202,6 +202,7 @@ func (l *loader) child(ctx context.Context, e Entry, depth int) []Entry {
 
 // examine returns e with what its manifest, config and blobs say.
 func (l *loader) examine(ctx context.Context, e Entry, m *Manifest) Entry {
+	e.ListedSize = e.Size
 	e.Manifest, e.MediaType, e.Size = m, m.MediaType, int64(len(m.Raw))
 	var side sync.WaitGroup
 	var lacksBlob bool
@@ -246,7 +247,7 @@ func (l *loader) config(ctx context.Context, d digest.Digest) (*Config, error) {
 		l.require(d, err)
 		return nil, fmt.Errorf("its config: %w", err)
 	}
-	config := new(Config)
+	config := &Config{Size: int64(len(data))}
 	if err := json.Unmarshal(data, config); err != nil {
 		return nil, unusable("its config is malformed: %w", err)
 	}

@@ -54,7 +54,7 @@ func Restored(im, old *oci.Image, entries []oci.Entry) (*oci.Image, error) {
 func Finished(im *oci.Image) bool {
 	return !im.Lone() && im.Root.Digest != "" && len(im.Inner) == 0 && im.Whole() &&
 		!slices.ContainsFunc(im.Entries, func(e oci.Entry) bool {
-			return Wrong(e) || Slot(Labelled(e)) != Slot(e) || len(Rivals(im.Entries, e)) > 1
+			return Wrong(e) || e.Missized() || Slot(Labelled(e)) != Slot(e) || len(Rivals(im.Entries, e)) > 1
 		})
 }
 

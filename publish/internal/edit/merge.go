@@ -46,7 +46,8 @@ func Merge(base *oci.Image, sources ...*oci.Image) (Merged, error) {
 
 	var result Merged
 	var entries []oci.Entry
-	changed := len(base.Inner) > 0 || base.Root.Digest == "" // nested, or new or edited
+	// A base that is nested, new or edited, or that lists a wrong size, is written anyway.
+	changed := len(base.Inner) > 0 || base.Root.Digest == "" || slices.ContainsFunc(kept, oci.Entry.Missized)
 	for _, e := range kept {
 		twin := slices.IndexFunc(incoming, func(other oci.Entry) bool { return same(e, other) })
 		switch {

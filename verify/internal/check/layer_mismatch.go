@@ -5,16 +5,18 @@ import (
 	"github.com/archcheck/archcheck/report"
 )
 
-// layer-mismatch fires when manifest and config count their layers differently,
-// or a deep run finds a layer that does not match its diff_id or its size.
+// layer-mismatch fires when manifest and config count their layers differently, one
+// of them has another size than is listed, or a deep run finds a layer that does
+// not match its diff_id or its size.
 var layerMismatchCheck = definition{
 	check:    report.LayerMismatch,
 	title:    "layers and config disagree",
 	content:  func(s *subject) []finding { return s.unpacking(report.LayerMismatch) },
 	explains: Pulling,
 	Explanation: report.Explanation{
-		Cause: "The manifest and the config count their layers differently or, with `--deep`, a layer's content is " +
-			"not what its `diff_id` says, or its length is not its `size`. Runtimes download such an image, and then refuse it.",
+		Cause: "The manifest and the config count their layers differently, or the length of either is not its listed `size`. " +
+			"With `--deep`: a layer's content is not what its `diff_id` says, or its length is not its `size`. " +
+			"containerd downloads such an image, and then refuses it.",
 		Example: `
 manifest  3 layers
 config    2 diff_ids`,
