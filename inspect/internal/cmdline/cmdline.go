@@ -154,7 +154,10 @@ func Unwrap(argv []string) *Call {
 		call.set(variable, value)
 		args = args[1:]
 	}
-	if len(args) <= g.operands || (name == "chroot" && args[0] != "/") || strings.HasPrefix(args[g.operands], "-") {
+	if len(args) <= g.operands || strings.HasPrefix(args[g.operands], "-") {
+		return nil
+	}
+	if name == "chroot" && args[0] != "/" {
 		return nil
 	}
 	if name == "cd" {

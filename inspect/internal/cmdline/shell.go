@@ -41,7 +41,9 @@ func ParseShell(argv []string) (shell Shell, ok bool) {
 		default:
 			shell.Inline = shell.Inline || strings.Contains(word, "c")
 			shell.Profile = shell.Profile || strings.ContainsAny(word, "il")
-			shell.ErrExit = shell.ErrExit || (word[0] == '-' && strings.Contains(word, "e"))
+			if word[0] == '-' && strings.Contains(word, "e") {
+				shell.ErrExit = true
+			}
 			names := strings.Count(word, "o")
 			if names > len(args) || slices.Contains(args[:names], "noexec") {
 				return shell, false

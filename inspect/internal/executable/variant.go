@@ -170,7 +170,8 @@ func cpuArch(attributes []byte) uint64 {
 			return 0
 		}
 		attributes = attributes[n:]
-		isText := tag == rawName || tag == name || (tag > compatibility && tag%2 == 1)
+		isOddExtension := tag > compatibility && tag%2 == 1
+		isText := tag == rawName || tag == name || isOddExtension
 		if !isText {
 			value, n := binary.Uvarint(attributes)
 			if n <= 0 || tag == arch {

@@ -240,7 +240,12 @@ func (s *scanner) program(name string, head []byte, body io.Reader) (c Content, 
 // flaw judges the start of a file that is neither a program nor a script. A
 // binary format may have a handler in the node's kernel, and is not faulted.
 func flaw(head []byte) Flaw {
-	control := func(r rune) bool { return r == utf8.RuneError || (r < ' ' && !strings.ContainsRune("\t\r\n", r)) }
+	control := func(r rune) bool {
+		if r < ' ' {
+			return !strings.ContainsRune("\t\r\n", r)
+		}
+		return r == utf8.RuneError
+	}
 	switch {
 	case len(head) == 0:
 		return Empty

@@ -66,7 +66,8 @@ func Decompress(src io.Reader) (io.ReadCloser, error) {
 		out.Reader = bzip2.NewReader(r)
 	case frame.Decode(head) == nil:
 		out.Reader, err = zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderLowmem(true))
-		if frame.WindowSize > usualWindow || (frame.SingleSegment && frame.FrameContentSize > usualWindow) {
+		largeSegment := frame.SingleSegment && frame.FrameContentSize > usualWindow
+		if frame.WindowSize > usualWindow || largeSegment {
 			out.lock = exclusive{}
 		}
 	}

@@ -86,7 +86,9 @@ func Foreign(fs *layer.FS, arch string) []Module {
 			switch {
 			case u.runtime == library:
 				m.Spare = namesOtherMachine(o.path, arch)
-				m.Loaded = !m.Spare && (jniFolder.MatchString(o.path) || (len(installed[java]) > 0 && javaDefault.MatchString(o.path)))
+				loadedByJava := len(installed[java]) > 0 && javaDefault.MatchString(o.path)
+				onLoadPath := jniFolder.MatchString(o.path) || loadedByJava
+				m.Loaded = !m.Spare && onLoadPath
 			case !sharedObject.MatchString(o.path): // most are tools of the build
 				m.Kind, m.Loaded = "program", false
 			}
@@ -110,7 +112,10 @@ func survey(fs *layer.FS) (units map[unit][]object, installed map[*runtime][]str
 	for name, file := range fs.Files("/") {
 		shared := sharedObject.MatchString(file.Path) || nodeProgram.MatchString(file.Path)
 		host := runtimeNamed(path.Base(name))
-		if (!shared && host == nil) || (shared && seen[file.Path]) || (unused.MatchString(file.Path) && !poetry.MatchString(file.Path)) {
+		switch {
+		case !shared && host == nil, shared && seen[file.Path]:
+			continue
+		case unused.MatchString(file.Path) && !poetry.MatchString(file.Path):
 			continue
 		}
 		info := file.Content().Program
@@ -121,7 +126,8 @@ func survey(fs *layer.FS) (units map[unit][]object, installed map[*runtime][]str
 			installed[host] = append(installed[host], info.Arch)
 		}
 		// Programs for GPUs and the kernel's BPF are ELF too.
-		if shared && (info.Format != executable.ELF || machineNames[info.Arch] != nil) {
+		notForCPU := info.Format == executable.ELF && machineNames[info.Arch] == nil
+		if shared && !notForCPU {
 			seen[file.Path] = true
 			u, o := place(file.Path)
 			o.info = info

@@ -46,7 +46,9 @@ func fromExecline(text string) string {
 			break
 		}
 		for len(args) > 0 && strings.HasPrefix(args[0], "-") {
-			if len(args) > 1 && (args[0] == "-D" || (args[0] == "-a" && name == "exec")) {
+			namesProcess := name == "exec" && args[0] == "-a"
+			takesValue := args[0] == "-D" || namesProcess
+			if takesValue && len(args) > 1 {
 				args = args[1:]
 			}
 			args = args[1:]

@@ -87,7 +87,8 @@ func (r *redactor) redact(code string) string {
 func (r *redactor) survey(node syntax.Node) bool {
 	switch n := node.(type) {
 	case *syntax.CallExpr:
-		if !r.settings || (len(n.Args) > 0 && slices.Contains([]string{"[", "test", ".", "source", "set", "unset"}, n.Args[0].Lit())) {
+		keptInSettings := len(n.Args) > 0 && slices.Contains([]string{"[", "test", ".", "source", "set", "unset"}, n.Args[0].Lit())
+		if !r.settings || keptInSettings {
 			r.command(n.Args)
 		}
 	case *syntax.ParamExp:
@@ -95,7 +96,10 @@ func (r *redactor) survey(node syntax.Node) bool {
 			r.variables[n.Param.Value] = false
 		}
 	case *syntax.Assign:
-		if n.Name != nil && (asksSystem(n.Value) || slices.Equal(variablesOf(n.Value), []string{"1"})) {
+		if n.Name == nil {
+			break
+		}
+		if asksSystem(n.Value) || slices.Equal(variablesOf(n.Value), []string{"1"}) {
 			r.choosers[n.Name.Value] = true
 		}
 	case *syntax.CaseClause:
@@ -138,8 +142,11 @@ func runsArguments(body *syntax.Stmt) (runs bool) {
 		if first == "shift" || first == "set" {
 			return false
 		}
-		alone := len(call.Args) == 1 || (len(call.Args) == 2 && first == "exec")
-		runs = runs || (alone && slices.Equal(variablesOf(call.Args[len(call.Args)-1]), []string{"@"}))
+		afterExec := len(call.Args) == 2 && first == "exec"
+		alone := len(call.Args) == 1 || afterExec
+		if alone && slices.Equal(variablesOf(call.Args[len(call.Args)-1]), []string{"@"}) {
+			runs = true
+		}
 	}
 	return runs
 }
@@ -186,8 +193,11 @@ func (r *redactor) command(words []*syntax.Word) {
 	case name == "set" && len(argv) > 1 && argv[1] != "--" && strings.IndexAny(argv[1], "-+") == 0:
 		r.give(asName, words...)
 	case slices.Contains([]string{"exec", "command", "builtin", "busybox", "set"}, name):
+		isOption := func(i int) bool {
+			return argv[i-1] == "-a" || slices.Contains([]string{"--", "-a", "-c", "-l", "-v", "-p"}, argv[i])
+		}
 		first := 1
-		for first < len(argv) && (argv[first-1] == "-a" || slices.Contains([]string{"--", "-a", "-c", "-l", "-v", "-p"}, argv[first])) {
+		for first < len(argv) && isOption(first) {
 			first++
 		}
 		r.command(words[first:])
@@ -220,8 +230,9 @@ func (r *redactor) wrapper(words []*syntax.Word, argv []string) {
 		own = len(argv)
 	}
 	for i := 1; i < own; i++ {
+		mayBeCode := cmdline.IsSu(argv[0]) || strings.Contains(argv[i], " ")
 		switch {
-		case argv[i-1] == "-c" && (cmdline.IsSu(argv[0]) || strings.Contains(argv[i], " ")):
+		case argv[i-1] == "-c" && mayBeCode:
 			r.give(asCode, words[i])
 		case own < len(argv) || argv[i] == call.User || strings.HasPrefix(argv[i], "-"):
 			r.give(asName, words[i])
@@ -250,7 +261,10 @@ func (r *redactor) comparedWith(word *syntax.Word) role {
 		return asData
 	}
 	as := r.valueOf(variables[0])
-	if as == asData && (r.choosers[variables[0]] || choosingVariable.MatchString(variables[0])) {
+	if as != asData {
+		return as
+	}
+	if r.choosers[variables[0]] || choosingVariable.MatchString(variables[0]) {
 		return asName
 	}
 	return as
@@ -355,7 +369,8 @@ func (r *redactor) parameter(p *syntax.ParamExp, as role) {
 	to := r.valueOf(p.Param.Value)
 	// A default takes the place of the whole word. An argument may be anything.
 	isDefault, isArgument := p.Exp.Op <= syntax.AssignUnsetOrNull, !syntax.ValidName(p.Param.Value)
-	if isDefault && to != asSecret && (as != asData || isArgument) {
+	inheritsRole := as != asData || isArgument
+	if isDefault && to != asSecret && inheritsRole {
 		to = as
 	}
 	r.give(to, p.Exp.Word)

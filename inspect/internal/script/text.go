@@ -126,6 +126,9 @@ func (r *redactor) keeps(word string, as role) bool {
 		word = user
 	}
 	_, isVariable := r.variables[word]
-	return isVariable || harmless.MatchString(word) || slices.Contains(commonWords, strings.Trim(word, "*")) ||
-		((as == asName || r.choices[word]) && plainName.MatchString(word))
+	if isVariable || harmless.MatchString(word) || slices.Contains(commonWords, strings.Trim(word, "*")) {
+		return true
+	}
+	usedAsName := as == asName || r.choices[word]
+	return usedAsName && plainName.MatchString(word)
 }

@@ -49,7 +49,8 @@ func (r *runner) loop(p paths, body []*syntax.Stmt, test func(paths) (enter, lea
 		enter, leave := test(p)
 		again, left := r.round(enter, body)
 		out, p = slices.Concat(out, leave, left).merged(), again.merged()
-		if round >= manyRounds || (round >= fewRounds && len(out) > 0) {
+		someLeft := round >= fewRounds && len(out) > 0
+		if someLeft || round >= manyRounds {
 			p = append(p, before.clone()...).joined(sameControl)
 		}
 		isNew := func(s *state) bool { return !slices.ContainsFunc(before, s.equal) }

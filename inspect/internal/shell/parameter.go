@@ -191,8 +191,13 @@ func (r *runner) edit(s *state, p *syntax.ParamExp, value string) string {
 	}
 	// The library lacks ${a/#b/c}, and panics at some operators with @.
 	anchored := p.Repl != nil && strings.IndexAny(operands["a"], "#%") == 0
-	unsupported := anchored || (p.Exp != nil && p.Exp.Op == syntax.OtherParamOps) || len(value)*len(operands["b"]) > maxValue
-	if unsupported || !cmdline.Known(value+operands["a"]+operands["b"]) || (operands["a"] != "" && p.Slice == nil && r.match("", operands["a"]) == Unsure) {
+	hasAtOperator := p.Exp != nil && p.Exp.Op == syntax.OtherParamOps
+	tooLong := len(value)*len(operands["b"]) > maxValue
+	if anchored || hasAtOperator || tooLong || !cmdline.Known(value+operands["a"]+operands["b"]) {
+		return cmdline.Unknown
+	}
+	hasPattern := operands["a"] != "" && p.Slice == nil
+	if hasPattern && r.match("", operands["a"]) == Unsure {
 		return cmdline.Unknown
 	}
 	config := &expand.Config{Env: expand.FuncEnviron(func(name string) string { return operands[name] })}
@@ -212,7 +217,9 @@ func (r *runner) arithmetic(s *state, expr syntax.ArithmExpr) string {
 	read := func(name string) {
 		values[name] = r.lookup(s, name).at(0).text
 		_, err := strconv.Atoi(values[name])
-		known = known && (err == nil || values[name] == "")
+		if err != nil && values[name] != "" {
+			known = false
+		}
 	}
 	syntax.Walk(expr, func(node syntax.Node) bool {
 		switch n := node.(type) {

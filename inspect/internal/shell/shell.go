@@ -271,7 +271,9 @@ func ExecTargets(code string) (targets [][]string, passesArguments bool) {
 		for _, word := range call.Args[1:] {
 			argv = append(argv, Template(word, func(part syntax.WordPart) string {
 				p, ok := part.(*syntax.ParamExp)
-				passesArguments = passesArguments || (ok && len(argv) == 0 && p.Param != nil && p.Param.Value == "@")
+				if ok && len(argv) == 0 && p.Param != nil && p.Param.Value == "@" {
+					passesArguments = true
+				}
 				return cmdline.Unknown
 			}))
 		}

@@ -54,8 +54,9 @@ func (v variable) at(index int) variable {
 	if index < 0 && several < 0 {
 		index += len(elements)
 	}
+	positionUnknown := index >= several || index < 0
 	switch {
-	case several >= 0 && (index >= several || index < 0):
+	case several >= 0 && positionUnknown:
 		return scalar(cmdline.Unknown)
 	case index < 0 || index >= len(elements):
 		return variable{}
@@ -168,13 +169,15 @@ func (s *state) fork() *state {
 }
 
 func (s *state) get(name string) variable {
-	v, ok := s.vars[name]
+	if v, ok := s.vars[name]; ok {
+		return v
+	}
 	// Kubernetes adds variables for each service.
 	ofService := strings.HasPrefix(name, "KUBERNETES_") || strings.Contains(name, "_SERVICE_")
-	if !ok && (s.open || ofService || name == UnknownVariable || !cmdline.Known(name)) {
+	if s.open || ofService || name == UnknownVariable || !cmdline.Known(name) {
 		return scalar(cmdline.Unknown)
 	}
-	return v
+	return variable{}
 }
 
 // put assigns a variable, which stays exported if it was.

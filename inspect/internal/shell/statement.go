@@ -53,14 +53,17 @@ func readsStatus(stmt *syntax.Stmt) (reads bool) {
 	}
 	syntax.Walk(start, func(n syntax.Node) bool {
 		p, ok := n.(*syntax.ParamExp)
-		reads = reads || (ok && p.Param != nil && p.Param.Value == "?")
+		if ok && p.Param != nil && p.Param.Value == "?" {
+			reads = true
+		}
 		return !reads
 	})
 	return reads
 }
 
 func (r *runner) exit(s *state) {
-	if s.flow = exited; s.missed == nil {
+	s.flow = exited
+	if s.missed == nil {
 		s.endedAt = r.steps
 	}
 	clear(s.vars)
@@ -151,8 +154,9 @@ func (r *runner) redirected(p paths, stmt *syntax.Stmt) paths {
 			}
 		}
 	}
+	silencedCall := silenced && isCall(stmt) && !stmt.Background
 	with(&r.captured, captured, func() {
-		with(&r.tolerant, r.tolerant || (silenced && isCall(stmt) && !stmt.Background), func() { p = r.command(p, stmt.Cmd) })
+		with(&r.tolerant, r.tolerant || silencedCall, func() { p = r.command(p, stmt.Cmd) })
 	})
 	if reads {
 		for _, s := range p {
@@ -245,8 +249,9 @@ func (r *runner) finish(s *state, o Outcome) {
 	if o.Missed {
 		s.status, s.cause = Unsure, nil
 	}
+	doesWork := o.Vital || !o.Utility
 	switch {
-	case o.Fault == nil && (o.Vital || !o.Utility) && !r.background:
+	case o.Fault == nil && doesWork && !r.background:
 		s.survived, s.missed = cmp.Or(s.survived, s.missed, o.Survived), nil
 	case o.Fault == nil, o.Utility, r.guarded, r.tolerant:
 	case o.Vital:

@@ -89,7 +89,8 @@ func (t *tracer) afterChanges(name string) layer.Node {
 func (t *tracer) maySupply(name string) bool {
 	name = t.resolved(name)
 	// Programs make scripts and temporary files far more often than other programs.
-	generated := (path.Ext(name) == ".sh" && !t.probe) || places{"/tmp", "/run", "/var/run", "/var/tmp"}.covers(name)
+	isScript := path.Ext(name) == ".sh" && !t.probe
+	generated := isScript || places{"/tmp", "/run", "/var/run", "/var/tmp"}.covers(name)
 	return t.supplied.covers(name) || (t.busy && generated)
 }
 
@@ -128,7 +129,8 @@ func (t *tracer) opaque(argv []string) {
 	is := func(tools []string) bool {
 		return slices.ContainsFunc(argv[:min(2, len(argv))], func(arg string) bool {
 			name, _, _ := strings.Cut(path.Base(arg), ".")
-			return slices.Contains(tools, name) && (arg == argv[0] || strings.Contains(arg, "bin/"))
+			isProgram := arg == argv[0] || strings.Contains(arg, "bin/")
+			return isProgram && slices.Contains(tools, name)
 		})
 	}
 	has := func(words ...string) bool {
@@ -138,7 +140,9 @@ func (t *tracer) opaque(argv []string) {
 	case is(installers), has("pip"):
 		t.installed = true
 	case is(builders):
-		t.loading.Reinstalls = t.loading.Reinstalls || (has("install", "ci", "rebuild", "sync") && !has("-g", "--global"))
+		if has("install", "ci", "rebuild", "sync") && !has("-g", "--global") {
+			t.loading.Reinstalls = true
+		}
 		t.note(&t.supplied, ".")
 		t.installed = t.installed || has("-g", "--global", "global", "install")
 	}

@@ -18,7 +18,8 @@ import (
 // may be one that no image has, or absent.
 func BuiltFor(info *executable.Info) report.Platform {
 	os := cmp.Or(info.OS, "linux")
-	if info.Arch == "" || (info.Arch == "arm" && info.Variant == "") {
+	variantUnknown := info.Arch == "arm" && info.Variant == ""
+	if info.Arch == "" || variantUnknown {
 		return report.Platform(strings.TrimSuffix(os+"/"+info.Arch, "/"))
 	}
 	return platform.New(os, info.Arch, info.Variant)

@@ -102,7 +102,7 @@ func (t *tracer) absent(s *start, name string, file layer.Node) {
 	case file.Outcome == layer.Hidden && file.Path == "":
 		t.giveUp("the folder that %s is run from is settled at run time", quote(name))
 		return
-	case t.written.covers(file.Path), file.Outcome == layer.Absent && (t.maySupply(name) || t.maySupply(file.Path)):
+	case t.written.covers(file.Path), t.mayAppear(name, file):
 		t.giveUp("%s may be written as the container starts", quote(name))
 		return
 	case file.Outcome == layer.Hidden, injected(path.Base(name)):
@@ -203,4 +203,13 @@ func injected(name string) bool {
 		"libcuda.so", "libcudadebugger.so", "libnvidia-", "libnvcuvid.so", "libnvoptix.so", "libGLX_nvidia", "libEGL_nvidia", "libnvdla",
 		"nvidia-smi", "nvidia-cuda-mps-", "nvidia-debugdump", "nvidia-persistenced",
 	}, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}
+
+// mayAppear reports whether the image lacks a file that may have been made by
+// now, under its name or where its links lead.
+func (t *tracer) mayAppear(name string, file layer.Node) bool {
+	if file.Outcome != layer.Absent {
+		return false
+	}
+	return t.maySupply(name) || t.maySupply(file.Path)
 }

@@ -148,14 +148,16 @@ func (t *tracer) openLibrary(s *search, by *object, library string) *object {
 		}
 		// A library's ARM attributes also count the code that it runs only after
 		// a test of the CPU, as OpenSSL does.
-		if (found.VariantBy != executable.ByAttributes || library == "libc.so.6") && !strings.Contains(dir, "/glibc-hwcaps/") {
+		variantCounts := found.VariantBy != executable.ByAttributes || library == "libc.so.6"
+		if variantCounts && !strings.Contains(dir, "/glibc-hwcaps/") {
 			t.fits(subject(name), found.Info)
 		}
 		return found
 	}
 	elsewhere := t.fs.Locate(path.Base(library))
+	maySearchMore := !sure || s.open
 	switch {
-	case supplied, injected(library), elsewhere != "" && (!sure || s.open), s.preloads:
+	case supplied, injected(library), elsewhere != "" && maySearchMore, s.preloads:
 		t.giveUp("%s is not where the loader looks, but may be supplied at run time", quote(library))
 	case wrong != nil && !t.installed && !t.Incomplete:
 		t.fits(subject(wrong.name), wrong.Info)

@@ -91,7 +91,12 @@ func NewProcess(image Image, c Container) Process {
 		}
 		setEnv(v.Name, own[v.Name])
 	}
-	given := func(list []string) bool { return len(list) > 0 || (c.Compose && list != nil) }
+	given := func(list []string) bool {
+		if c.Compose { // where an empty list clears the image's
+			return list != nil
+		}
+		return len(list) > 0
+	}
 	entrypoint, args := image.Entrypoint, image.Cmd
 	if given(spec.Command) {
 		entrypoint, args = mapped(spec.Command, expand), nil

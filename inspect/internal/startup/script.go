@@ -31,7 +31,7 @@ func (t *tracer) shell(argv []string, name, caller string, file layer.Node) {
 			t.giveUp("%s reads a script from its input", quote(name))
 		}
 		return
-	case !ok || (!sh.Inline && !cmdline.Known(sh.Operands[0])):
+	case !ok, !sh.Inline && !cmdline.Known(sh.Operands[0]):
 		t.giveUp("what %s runs is not known", quote(name))
 		return
 	}
@@ -103,7 +103,8 @@ func (t *tracer) interpret(sys *system, s shell.Script) {
 	t.outcome = shell.Join(ways)
 	refuses := func() bool { return first && !t.probe && t.outcome.Status.Failed() && t.outcome.Fault == nil }
 	exitsLater := first && !t.probe && t.outcome.Missed && t.outcome.Status != shell.CannotRun
-	if (refuses() || exitsLater) && !s.OpenEnv {
+	endsEarly := refuses() || exitsLater
+	if endsEarly && !s.OpenEnv {
 		// It may want a password, which whoever runs the image will set.
 		s.OpenEnv = true
 		ways = t.interpreter.Run(sys, s)
@@ -186,7 +187,8 @@ func (t *tracer) checkExecTargets(sys *system, s shell.Script) {
 // was not followed to its end, or is in another language.
 func (t *tracer) checkCmd(process Process) {
 	unread := len(t.callers) == 0 && len(t.Steps) > 0 && t.Steps[0].Script
-	if t.Failed() || len(t.Cmd) == 0 || strings.HasPrefix(t.Cmd[0], "-") || (t.Unknown == "" && !unread) {
+	followedToEnd := t.Unknown == "" && !unread
+	if t.Failed() || followedToEnd || len(t.Cmd) == 0 || strings.HasPrefix(t.Cmd[0], "-") {
 		return
 	}
 	c := &tracer{trace: t.trace, Process: process}
@@ -196,8 +198,14 @@ func (t *tracer) checkCmd(process Process) {
 	switch {
 	case !c.Failed():
 		t.adopt(c.Steps)
-	case found && (t.passesCmd || c.Faults[0].Check == report.BinaryMismatch || len(c.Steps) > 1), t.passesCmd && path.IsAbs(t.Cmd[0]):
-		t.fail(c.failure())
+	case t.passesCmd:
+		if found || path.IsAbs(t.Cmd[0]) {
+			t.fail(c.failure())
+		}
+	case found:
+		if c.Faults[0].Check == report.BinaryMismatch || len(c.Steps) > 1 {
+			t.fail(c.failure())
+		}
 	}
 }
 

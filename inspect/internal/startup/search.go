@@ -151,7 +151,9 @@ func (t *tracer) configured(name string, seen map[string]bool) []string {
 }
 
 func (s *search) builtIn(library string) bool {
-	return (s.libc == musl && inMusl.MatchString(library)) || strings.HasPrefix(library, "linux-vdso") || strings.HasPrefix(library, "linux-gate")
+	isVDSO := strings.HasPrefix(library, "linux-vdso") || strings.HasPrefix(library, "linux-gate")
+	partOfMusl := s.libc == musl && inMusl.MatchString(library)
+	return isVDSO || partOfMusl
 }
 
 // folders returns where the loader looks for what an object needs, in order,

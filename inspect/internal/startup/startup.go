@@ -178,7 +178,8 @@ func (t *tracer) result() Result {
 
 // SameCause reports whether one mistake is likely to lie behind two faults.
 func (f Fault) SameCause(other Fault) bool {
-	return f.Message == other.Message || (f.BuiltFor != "" && f.BuiltFor == other.BuiltFor)
+	sameWrongPlatform := f.BuiltFor != "" && f.BuiltFor == other.BuiltFor
+	return f.Message == other.Message || sameWrongPlatform
 }
 
 func (t *tracer) warn(f Fault) {

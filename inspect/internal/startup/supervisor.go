@@ -45,7 +45,8 @@ func (t *tracer) supervise(work func(c *tracer)) {
 // inView reports whether the image shows what is at a path, and gives up if not.
 func (t *tracer) inView(name, supervisor string) bool {
 	file := t.lookup(name)
-	if file.Outcome == layer.Hidden || (file.Outcome == layer.Absent && t.maySupply(name)) {
+	madeAtRunTime := file.Outcome == layer.Absent && t.maySupply(name)
+	if file.Outcome == layer.Hidden || madeAtRunTime {
 		t.giveUp("what %s starts is listed on a volume, or at run time", quote(supervisor))
 	}
 	return file.Outcome == layer.Found

@@ -47,12 +47,13 @@ func (s *system) Write(name string) { s.write(name) }
 func (s *system) Test(operator, name string) shell.Outcome {
 	unsure := shell.Outcome{Status: shell.Unsure}
 	file := s.lookup(name)
+	staysExecutable := operator == "-x" && file.Exec != 0
 	switch {
 	case file.Outcome == layer.Hidden, s.Incomplete:
 		return unsure
 	case file.Outcome != layer.Found:
 		return s.testAbsent(operator, name, file)
-	case s.touched.covers(file.Path) && (operator != "-x" || file.Exec == 0):
+	case s.touched.covers(file.Path) && !staysExecutable:
 		return unsure
 	case operator == "-L", operator == "-h":
 		// Where a link leads is mostly read from ls, which is not followed.
@@ -80,7 +81,9 @@ func (s *system) testAbsent(operator, name string, file layer.Node) shell.Outcom
 	isProgram := operator == "-x" || strings.HasSuffix(path.Dir(name), "bin")
 	made := s.touched.covers(file.Path) || s.busy
 	isLink := operator == "-L" || operator == "-h"
-	if s.installed || isLink || s.maySupply(name) || runtimeFiles.covers(name) || (made && !isProgram) {
+	mayExist := s.installed || s.maySupply(name) || runtimeFiles.covers(name)
+	mayBeNewData := made && !isProgram
+	if isLink || mayExist || mayBeNewData {
 		return shell.Outcome{Status: shell.Unsure}
 	}
 	if isProgram {
@@ -103,6 +106,7 @@ func (s *system) Glob(pattern string) (paths []string, all bool) {
 		}
 	}
 	changed := s.installed || s.busy || slices.ContainsFunc(slices.Concat(s.written, s.supplied, s.Mounts), places{path.Clean(dir)}.covers)
-	listed := folder.Outcome == layer.Absent || (folder.Outcome == layer.Found && path.Ext(base) == ".sh")
+	listsScripts := folder.Outcome == layer.Found && path.Ext(base) == ".sh"
+	listed := folder.Outcome == layer.Absent || listsScripts
 	return paths, listed && !changed
 }

@@ -27,7 +27,10 @@ func isUtility(program string) bool { return slices.Contains(utilities, path.Bas
 // isApplet reports whether a BusyBox shell may have a command built in.
 func isApplet(name string) bool {
 	others := strings.Fields("httpd crond syslogd nslookup ping ip run-parts")
-	return (isUtility(name) && !slices.Contains([]string{"curl", "git", "rsync", "envsubst"}, name)) || slices.Contains(others, name)
+	if slices.Contains(others, name) {
+		return true
+	}
+	return isUtility(name) && !slices.Contains([]string{"curl", "git", "rsync", "envsubst"}, name)
 }
 
 // knownByName reports whether what a program does is known without reading it.
@@ -113,8 +116,10 @@ func (t *tracer) prints(name string, args, operands []string) string {
 		return path.Dir(strings.TrimSuffix(operands[0], "/"))
 	case name == "basename":
 		return path.Base(operands[0])
-	case file.Outcome == layer.Found && (name == "realpath" || (name == "readlink" && len(args) > 1)):
-		return file.Path
+	case name == "realpath", name == "readlink" && len(args) > 1:
+		if file.Outcome == layer.Found {
+			return file.Path
+		}
 	}
 	return ""
 }
@@ -153,13 +158,16 @@ func valueOf(args []string, options ...string) string {
 func (t *tracer) copyFiles(tool string, args, operands []string) {
 	folder := valueOf(args, "-t", "--target-directory")
 	target, sources := folder, slices.DeleteFunc(slices.Clone(operands), func(operand string) bool {
-		return operand == folder || (tool == "install" && operand == valueOf(args, "-m", "-o", "-g"))
+		isInstallOption := tool == "install" && operand == valueOf(args, "-m", "-o", "-g")
+		return operand == folder || isInstallOption
 	})
 	if folder == "" && len(sources) > 1 {
 		target, sources = sources[len(sources)-1], sources[:len(sources)-1]
 	}
 	into := folder != "" || len(sources) > 1 || strings.HasSuffix(target, "/") || strings.Trim(target, cmdline.Unknown) == ""
-	into = into || (t.lookup(target).Kind == layer.Folder && tool != "rsync" && !slices.Contains(args, "-T"))
+	if !into && tool != "rsync" && !slices.Contains(args, "-T") {
+		into = t.lookup(target).Kind == layer.Folder
+	}
 	for _, source := range sources {
 		to := target
 		if into {
@@ -229,16 +237,18 @@ func (t *tracer) download(tool string, args, operands []string) {
 		return
 	}
 	savesHere := slices.ContainsFunc(args, func(arg string) bool {
-		return arg == "--remote-name" || (strings.HasPrefix(arg, "-") && strings.Contains(arg, "O"))
+		hasFlagO := strings.HasPrefix(arg, "-") && strings.Contains(arg, "O")
+		return arg == "--remote-name" || hasFlagO
 	})
 	if tool == "curl" && !savesHere {
 		return
 	}
 	folder := t.resolved(cmp.Or(valueOf(args, "-C", "--directory", "-d", "-P", "--directory-prefix", "--output-dir"), "."))
+	unpacks := tool == "tar" || tool == "unzip"
 	switch {
 	case tool == "curl", tool == "wget":
 		t.note(&t.supplied, folder)
-	case strings.Trim(folder, cmdline.Unknown+"/") == "" && (tool == "tar" || tool == "unzip"):
+	case unpacks && strings.Trim(folder, cmdline.Unknown+"/") == "":
 		t.installed = true
 	default:
 		t.note(&t.supplied, folder)
