@@ -50,7 +50,8 @@ func (g *Gate) Fix(ctx context.Context, publisher *publish.Publisher, opts FixOp
 	}
 	if slices.ContainsFunc(plan.Changes, func(c publish.Change) bool { return c.Status == publish.Done || c.Status == publish.Failed }) {
 		again, err := g.Verify(ctx)
-		if errs = append(errs, err); err == nil {
+		errs = append(errs, err)
+		if err == nil {
 			r = again
 		}
 	}

@@ -84,6 +84,11 @@ func (o Options) loadPolicy(file string) (*policy.Policy, error) {
 			return nil, err
 		}
 	}
-	p.Deep = o.Verify.Deep || (p.Deep && !o.Shallow)
+	switch {
+	case o.Verify.Deep:
+		p.Deep = true
+	case o.Shallow:
+		p.Deep = false
+	}
 	return p, nil
 }

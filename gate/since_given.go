@@ -48,7 +48,8 @@ func (g given) chose(ref discover.Reference) bool {
 	_, hex, _ := strings.Cut(parsed.Digest, ":")
 	return slices.ContainsFunc(g.assignments, func(assignment string) bool {
 		words := strings.FieldsFunc(assignment, func(r rune) bool { return strings.ContainsRune(`,=:@{}[]" `, r) })
-		return versionKey.MatchString(assignment) && (slices.Contains(words, parsed.Tag) || slices.Contains(words, hex))
+		hasVersion := slices.Contains(words, parsed.Tag) || slices.Contains(words, hex)
+		return hasVersion && versionKey.MatchString(assignment)
 	})
 }
 

@@ -267,10 +267,11 @@ func (d *decoder) signature(v value) *Signature {
 	s := &Signature{}
 	d.object(v, d.signatureFields(s))
 	keyless := s.Identity != "" || s.Issuer != ""
+	hasIdentityAndIssuer := s.Identity != "" && s.Issuer != ""
 	switch {
 	case s.Key != "" && keyless:
 		d.fail(v, "a signature has either a key or an identity and an issuer, not both")
-	case s.Key == "" && (s.Identity == "" || s.Issuer == ""):
+	case s.Key == "" && !hasIdentityAndIssuer:
 		d.fail(v, "a signature needs a key, or both an identity and an issuer")
 	}
 	return s

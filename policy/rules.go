@@ -20,7 +20,8 @@ func (p *Policy) ForObject(image, object string, now time.Time) Requirements {
 		Lapsed:  map[report.Check]time.Time{},
 	}
 	for _, rule := range p.Rules {
-		if !glob.Match(rule.Match, image) || (rule.Object != "" && rule.Object != object) {
+		forOtherObject := rule.Object != "" && rule.Object != object
+		if forOtherObject || !glob.Match(rule.Match, image) {
 			continue
 		}
 		if len(rule.Platforms) > 0 {

@@ -11,7 +11,10 @@ func (f Finding) Fails(failOn Severity) bool {
 	if f.Check.Unchecked() {
 		return false
 	}
-	return f.Severity == Error || f.Severity == Warning && failOn == Warning
+	if f.Severity == Warning {
+		return failOn == Warning
+	}
+	return f.Severity == Error
 }
 
 // LeavesIncomplete reports whether the finding keeps a run at the level failOn

@@ -68,7 +68,8 @@ func (f *outputFlags) Set(value string) error {
 		file = ""
 	case toFile:
 		info, err := os.Stat(file)
-		if os.IsPathSeparator(file[len(file)-1]) || (err == nil && info.IsDir()) {
+		isFolder := err == nil && info.IsDir()
+		if isFolder || os.IsPathSeparator(file[len(file)-1]) {
 			return fmt.Errorf("%s is a folder", file)
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -47,7 +47,8 @@ func asciiOffsets(data, letter []byte) []int {
 	for i := 0; i+width <= len(data); i += width {
 		c := data[i+low]
 		isASCII := c != 0 && c < utf8.RuneSelf && bytes.Count(data[i:i+width], []byte{0}) == width-1
-		if isASCII && (c != '\n' || !afterCR) {
+		endsCRLF := afterCR && c == '\n'
+		if isASCII && !endsCRLF {
 			offsets = append(offsets, i)
 		}
 		afterCR = isASCII && c == '\r'

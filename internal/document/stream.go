@@ -134,7 +134,7 @@ func splitYAML(text []byte) []*outline {
 	for at, number := 0, 0; at < len(text); {
 		o, line := outlines[len(outlines)-1], firstLine(text[at:])
 		indent, content := cutIndent(line)
-		if inItems && (bytes.HasPrefix(content, []byte("- ")) || string(content) == "-") {
+		if inItems && startsItem(content) {
 			item := text[at : at+len(line)+indentedLength(text[at+len(line):], indent)]
 			if !started {
 				o.startList("- ")
@@ -228,4 +228,9 @@ func splitJSON(text []byte) (outlines []*outline, ok bool) {
 		outlines = append(outlines, o)
 	}
 	return outlines, len(bytes.TrimSpace(text[copied:])) == 0
+}
+
+// startsItem reports whether a line, less its indent, starts an item of a block list.
+func startsItem(content []byte) bool {
+	return bytes.HasPrefix(content, []byte("- ")) || string(content) == "-"
 }

@@ -68,7 +68,7 @@ func spellings(name string) []string {
 		}
 	case hasPath && imageref.HasRegistry(name):
 		return []string{name, host + "/" + path}
-	case !hasPath && (host == "localhost" || strings.Contains(strings.Split(host, ":")[0], ".")):
+	case !hasPath && isHost(host):
 		return []string{name, host}
 	default:
 		path = name
@@ -78,4 +78,10 @@ func spellings(name string) []string {
 		return []string{name, "docker.io/" + path, "docker.io/library/" + path}
 	}
 	return []string{name, "docker.io/" + path}
+}
+
+// isHost tells a registry's host, with or without a port, from the name of an image.
+func isHost(text string) bool {
+	name, _, _ := strings.Cut(text, ":")
+	return text == "localhost" || strings.Contains(name, ".")
 }

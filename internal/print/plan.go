@@ -72,11 +72,13 @@ func (p planWriter) change(c publish.Change) {
 	for _, note := range c.Notes {
 		p.Field("note", note)
 	}
-	if c.Reason != "" && (p.reasons || c.Status == publish.Withheld) {
+	showReason := p.reasons || c.Status == publish.Withheld
+	if showReason && c.Reason != "" {
 		p.Field("why", c.Reason)
 	}
 	// A write whose answer was lost may have landed.
-	if c.Undo != "" && (c.Status == publish.Done || c.Status == publish.Failed) {
+	attempted := c.Status == publish.Done || c.Status == publish.Failed
+	if attempted && c.Undo != "" {
 		p.Command("undo", c.Undo)
 	}
 }

@@ -50,7 +50,9 @@ func (s *Signer) Sign(ctx context.Context, w oci.Writer, image imageref.Ref) err
 		}
 		inTag, inBundle := s.forms(ctx, found, store.image)
 		// No one can write over an entry of the referrers API, but its listing may lag.
-		inBundle = inBundle || (attempt > 0 && w.HasReferrersAPI())
+		if attempt > 0 && w.HasReferrersAPI() {
+			inBundle = true
+		}
 		switch {
 		case inTag && inBundle, attempt == 0 && suffices(found, inTag, inBundle):
 			return nil

@@ -114,7 +114,8 @@ func (w *witness) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := w.transport.RoundTrip(req.WithContext(w.ctx))
 	failure := err
 	// TUF reads ever newer roots until one is not there.
-	if err == nil && resp.StatusCode != http.StatusOK && (req.Method != http.MethodGet || resp.StatusCode != http.StatusNotFound) {
+	noSuchFile := err == nil && req.Method == http.MethodGet && resp.StatusCode == http.StatusNotFound
+	if err == nil && resp.StatusCode != http.StatusOK && !noSuchFile {
 		failure = registry.StatusError(req.URL.Host, resp.StatusCode)
 	}
 	w.failure = cmp.Or(w.failure, failure)

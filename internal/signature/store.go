@@ -132,7 +132,8 @@ func (s store) referrer(ctx context.Context, referrer v1.Descriptor) (attached, 
 	if labelledAttestation(manifest.Annotations) {
 		return attestation, nil
 	}
-	if manifest.ArtifactType == notationArtifact || (manifest.Config != nil && manifest.Config.MediaType == notationArtifact) {
+	notationConfig := manifest.Config != nil && manifest.Config.MediaType == notationArtifact
+	if manifest.ArtifactType == notationArtifact || notationConfig {
 		return attached{damaged: []string{"it is Notation's, and only cosign's can be verified"}}, nil
 	}
 	return gather(manifest.Layers, func(layer v1.Descriptor) (attached, error) {

@@ -184,10 +184,13 @@ func (v *Verifier) judge(ctx context.Context, public *Sigstore, sig signature, i
 		options.IgnoreTlog = false
 		failure = sig.verify(ctx, image, options)
 	}
+	claimsMatch := func() bool {
+		return said.subject == image.String() && said.issuer == v.want.Issuer && v.identity.MatchString(said.identity)
+	}
 	switch {
 	case failure == nil:
 		return Result{Status: Verified}, nil
-	case v.keys == nil && (said.subject != image.String() || said.issuer != v.want.Issuer || !v.identity.MatchString(said.identity)):
+	case v.keys == nil && !claimsMatch():
 		return misdirected(said, image), nil
 	case said.logged || v.want.SkipTlog:
 		return Result{Invalid, failure.Error()}, nil

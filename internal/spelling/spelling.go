@@ -32,7 +32,8 @@ func rank[T ~string](typed string, valid []T) (names []string, near bool) {
 	distance := func(name string) int {
 		name = fold.Replace(strings.ToLower(name))
 		d := levenshtein.ComputeDistance(typed, name)
-		if len(typed) >= 3 && (strings.HasPrefix(name, typed) || strings.HasPrefix(typed, name)) {
+		oneIsPrefix := strings.HasPrefix(name, typed) || strings.HasPrefix(typed, name)
+		if len(typed) >= 3 && oneIsPrefix {
 			return min(d, 2)
 		}
 		return d

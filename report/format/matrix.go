@@ -100,8 +100,9 @@ func cellOf(image report.Image, column report.Platform, findings []report.Findin
 	var worst cell
 	for _, f := range findings {
 		found := statusOf(f, failOn)
+		mayConcernColumn := f.Platform == "" || platform.Serves(f.Platform, column)
 		switch {
-		case f.Check == report.Unreachable && (f.Platform == "" || platform.Serves(f.Platform, column)):
+		case f.Check == report.Unreachable && mayConcernColumn:
 			found.word = "?"
 		case f.Check == report.PlatformMissing && f.Platform == column:
 			found.word = "missing"

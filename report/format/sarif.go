@@ -150,7 +150,8 @@ func sarifResultOf(f report.Finding) sarifResult {
 	first := primary(f)
 	result.Locations = []sarifLocation{sarifAt(cmp.Or(first.File, subject(f), "archcheck"), first.Line)}
 	relate := func(file string, line int, what string) {
-		if file == "" || file == first.File && line == first.Line || len(result.Related) == maxRelated {
+		isPrimary := file == first.File && line == first.Line
+		if file == "" || isPrimary || len(result.Related) == maxRelated {
 			return
 		}
 		location := sarifAt(file, line)

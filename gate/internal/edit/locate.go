@@ -165,7 +165,10 @@ type sourceLine struct {
 
 // isChartVersion goes by the line as well as the key, which may be an alias of it.
 func (l sourceLine) isChartVersion() bool {
-	return path.Base(l.file.name) == "Chart.yaml" && (l.key == "version" || strings.HasPrefix(l.code, "version:"))
+	if path.Base(l.file.name) != "Chart.yaml" {
+		return false
+	}
+	return l.key == "version" || strings.HasPrefix(l.code, "version:")
 }
 
 func (all *files) lineAt(at report.Setting) (sourceLine, error) {

@@ -152,7 +152,8 @@ func achieved(changes []*change, was, now discover.Reference) bool {
 	for _, c := range changes {
 		switch {
 		case c.Kind == report.EditQuote:
-			return now.Image != was.Image && (now.Retyped == nil || now.Retyped.Setting != c.Setting)
+			stillRetyped := now.Retyped != nil && now.Retyped.Setting == c.Setting
+			return now.Image != was.Image && !stillRetyped
 		case c.Kind == report.EditRegistry && !imageref.HasRegistry(now.Origin.Written):
 			return false
 		case want.Tag != "":

@@ -30,7 +30,7 @@ func (d *Draft) excludeFixtures(root string) {
 	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, _ error) error {
 		switch {
 		case entry == nil || !entry.IsDir():
-		case isChart(path), path != root && (strings.HasPrefix(entry.Name(), ".") || entry.Name() == "node_modules"):
+		case isChart(path), path != root && isToolFolder(entry.Name()):
 			return fs.SkipDir
 		case path != root && isFixtureFolder(path):
 			if holdsInputs(path) {
@@ -78,3 +78,5 @@ func isChart(dir string) bool {
 	_, err := os.Stat(filepath.Join(dir, "Chart.yaml"))
 	return err == nil
 }
+
+func isToolFolder(name string) bool { return strings.HasPrefix(name, ".") || name == "node_modules" }

@@ -83,7 +83,10 @@ func (d *Draft) findGaps(r *report.Report) gaps {
 		why := sentence(f.Message)
 		// An image that another pod runs there must stay held to the platform.
 		own := slices.DeleteFunc(slices.Clone(images), func(image report.Image) bool {
-			return slices.Contains(image.Required, f.Platform) && (f.Check == report.Unschedulable || runsOutside(f.Origins[0].Kind, image))
+			if !slices.Contains(image.Required, f.Platform) {
+				return false
+			}
+			return f.Check == report.Unschedulable || runsOutside(f.Origins[0].Kind, image)
 		})
 		for _, image := range own {
 			g.add(image.Image, f.Platform, why)

@@ -197,7 +197,8 @@ func Healthy(status *corev1.PodStatus) bool {
 		return !c.Ready || c.State.Running == nil || c.State.Waiting != nil || c.State.Terminated != nil
 	}
 	unfinished := func(c corev1.ContainerStatus) bool {
-		return unready(c) && (c.State.Terminated == nil || c.State.Terminated.ExitCode != 0)
+		completed := c.State.Terminated != nil && c.State.Terminated.ExitCode == 0
+		return unready(c) && !completed
 	}
 	ready := !slices.ContainsFunc(status.ContainerStatuses, unready) && !slices.ContainsFunc(status.InitContainerStatuses, unfinished)
 	return status.Phase == corev1.PodSucceeded || (status.Phase == corev1.PodRunning && ready)

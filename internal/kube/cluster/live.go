@@ -158,7 +158,9 @@ func list[T any](ctx context.Context, c *Client, path string, trim func(*T)) ([]
 			return fail(status, err)
 		}
 		var p page[T]
-		if err := json.Unmarshal(body, &p); err != nil || p.Items == nil && !strings.HasSuffix(p.Kind, "List") {
+		err = json.Unmarshal(body, &p)
+		isList := p.Items != nil || strings.HasSuffix(p.Kind, "List")
+		if err != nil || !isList {
 			return fail(status, errors.New("the answer is not a Kubernetes list"))
 		}
 		for i := range p.Items {
@@ -191,7 +193,8 @@ func (c *Client) get(ctx context.Context, path, token string) (status int, body 
 		if status == http.StatusOK {
 			return status, body, nil
 		}
-		if attempt == attempts || status != http.StatusTooManyRequests && status < http.StatusInternalServerError {
+		retryable := status == http.StatusTooManyRequests || status >= http.StatusInternalServerError
+		if attempt == attempts || !retryable {
 			var said metav1.Status
 			_ = json.Unmarshal(body, &said) // a proxy's page leaves it empty
 			return status, nil, fmt.Errorf("%s (HTTP %d)", cmp.Or(said.Message, http.StatusText(status)), status)

@@ -62,11 +62,16 @@ func (o Index) Of(kind string, object *metav1.ObjectMeta) (ownerKind, ownerName 
 	}
 	cut := strings.LastIndex(owner.Name, "-")
 	stem, suffix := owner.Name[:max(cut, 0)], owner.Name[cut+1:]
-	switch hash := object.Labels["pod-template-hash"]; {
+	hash := object.Labels["pod-template-hash"]
+	endsInHash := suffix == hash
+	if hash == "" {
+		endsInHash = templateHash.MatchString(suffix)
+	}
+	switch {
 	case stem == "" || suffix == "":
 	case owner.Kind == "ReplicaSet" && suffix == object.Labels["rollouts-pod-template-hash"]:
 		return "Rollout", stem
-	case owner.Kind == "ReplicaSet" && (suffix == hash || hash == "" && templateHash.MatchString(suffix)):
+	case owner.Kind == "ReplicaSet" && endsInHash:
 		return "Deployment", stem
 	case owner.Kind == "Job" && scheduledNear(suffix, object.CreationTimestamp.Time):
 		return "CronJob", stem

@@ -211,7 +211,8 @@ func (p Pod) untolerated(n *Node) []corev1.Taint {
 	}
 	var blocking []corev1.Taint
 	for _, taint := range taints {
-		blocks := taint.Effect == corev1.TaintEffectNoExecute || taint.Effect == corev1.TaintEffectNoSchedule && p.NodeName == ""
+		blocksScheduling := taint.Effect == corev1.TaintEffectNoSchedule && p.NodeName == ""
+		blocks := taint.Effect == corev1.TaintEffectNoExecute || blocksScheduling
 		// The zero logger discards. Lt and Gt are honoured, since a cluster that
 		// does not know them refuses the pod outright.
 		if blocks && !helpers.TolerationsTolerateTaint(klog.Logger{}, p.Tolerations, &taint, true) && !p.gkeTolerates(n, taint) {
