@@ -35,7 +35,10 @@ func badReference(s *subject) []finding {
 	if s.scaffold() != "" && s.enforces(report.Placeholder) {
 		return nil
 	}
-	uses := s.usesWhere(func(u *use) bool { return u.Err != nil && (u.Retyped == nil || !s.enforces(report.NumericTag)) })
+	uses := s.usesWhere(func(u *use) bool {
+		reportedAsNumeric := u.Retyped != nil && s.enforces(report.NumericTag)
+		return u.Err != nil && !reportedAsNumeric
+	})
 	if len(uses) == 0 {
 		return nil
 	}
@@ -72,7 +75,7 @@ func whyBad(text string, err error) (cause, advice string) {
 		return "it has a URL scheme", "Leave the scheme out: REGISTRY/REPOSITORY:TAG."
 	case strings.ContainsAny(text, " \t\r\n"):
 		return "it holds white space", "Remove the spaces and line breaks."
-	case (strings.HasSuffix(text, ":") && !pinned) || strings.Contains(text, ":@"):
+	case strings.HasSuffix(text, ":") && !pinned, strings.Contains(text, ":@"):
 		return "its tag is empty", "Set the tag, or the value that it is built from (in a chart, often appVersion)."
 	case pinned && isSHA256 && len(hex) != 64:
 		return fmt.Sprintf("its digest has %d characters, not 64", len(hex)), "Copy the digest again: `archcheck inspect IMAGE:TAG` shows it."

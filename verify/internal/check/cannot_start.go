@@ -33,10 +33,16 @@ func cannotStart(s *subject) []finding {
 			findings.add(st, "neither the image nor the container sets a command", remedy.Say("Set the container's command, or the image's ENTRYPOINT."), true)
 		}
 		for _, o := range st.Obstacles {
-			secondary := s.secondary(st.use)
-			if o.Check == report.CannotStart && (!secondary || !o.Absent) {
-				findings.add(st, o.Message, remedy.Text(o.Remedy), !o.Doubtful && !secondary && (!o.Absent || st.use.ownCommand()))
+			if o.Check != report.CannotStart {
+				continue
 			}
+			secondary := s.secondary(st.use)
+			if secondary && o.Absent {
+				continue
+			}
+			mayBeSupplied := o.Absent && !st.use.ownCommand()
+			certain := !o.Doubtful && !secondary && !mayBeSupplied
+			findings.add(st, o.Message, remedy.Text(o.Remedy), certain)
 		}
 	}
 	return findings.list()

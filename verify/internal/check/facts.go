@@ -59,7 +59,8 @@ func gone(e *inspect.Entry) bool { return errors.Is(e.Err, fs.ErrNotExist) }
 // attestation or a build cache never: it is named in mistake for its image.
 func (s *subject) data() bool {
 	namedAsData := slices.ContainsFunc(s.uses, func(u *use) bool { return u.Data })
-	if s.bundle || (namedAsData && !s.inContainer()) {
+	usedOnlyAsData := namedAsData && !s.inContainer()
+	if s.bundle || usedOnlyAsData {
 		return true
 	}
 	return s.readable() && len(s.image.Entries) > 0 && !s.inContainer() && !s.holdsBuildCache() &&
@@ -89,7 +90,11 @@ func (s *subject) entries() []*inspect.Entry {
 	}
 	var entries []*inspect.Entry
 	for i := range s.image.Entries {
-		if e := &s.image.Entries[i]; !e.Data && (e.Target() == "" || slices.Contains(chosen, e.Target())) {
+		e := &s.image.Entries[i]
+		if e.Data {
+			continue
+		}
+		if e.Target() == "" || slices.Contains(chosen, e.Target()) {
 			entries = append(entries, e)
 		}
 	}
@@ -99,7 +104,8 @@ func (s *subject) entries() []*inspect.Entry {
 // lacking returns the required platforms that no entry serves, leaving out those
 // that another finding accounts for.
 func (s *subject) lacking() []report.Platform {
-	if !s.readable() || (s.data() && !s.bundleIndex()) {
+	needsNoPlatform := s.data() && !s.bundleIndex()
+	if !s.readable() || needsNoPlatform {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(s.required), func(p report.Platform) bool {
@@ -142,7 +148,11 @@ func (s *subject) binds(u *use, platforms ...report.Platform) bool {
 		return !u.weak()
 	}
 	return len(s.image.Platforms()) == 0 || slices.ContainsFunc(s.image.Entries, func(e inspect.Entry) bool {
-		return !e.Data && (e.Target() == "" || slices.ContainsFunc(platforms, func(p report.Platform) bool { return platform.OS(p) == platform.OS(e.Target()) }))
+		if e.Data {
+			return false
+		}
+		sameOS := func(p report.Platform) bool { return platform.OS(p) == platform.OS(e.Target()) }
+		return e.Target() == "" || slices.ContainsFunc(platforms, sameOS)
 	})
 }
 
@@ -150,7 +160,10 @@ func (s *subject) binds(u *use, platforms ...report.Platform) bool {
 // another check keep quiet about the same cause.
 func (s *subject) enforces(check report.Check) bool {
 	severity, _, _ := s.run.severity(check, s.name, "")
-	return severity == report.Error || (severity == report.Warning && s.run.FailOn == report.Warning)
+	if severity == report.Warning {
+		return s.run.FailOn == report.Warning
+	}
+	return severity == report.Error
 }
 
 // asked returns the reference that the registry was asked for, which is the one

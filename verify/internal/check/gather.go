@@ -101,7 +101,13 @@ func (s *subject) worthAsking() bool {
 		return false
 	}
 	return !slices.ContainsFunc(s.apply(byName), func(f finding) bool {
-		return f.Check == report.Placeholder || (f.Check != report.ShortName && f.Severity == report.Error)
+		switch f.Check {
+		case report.Placeholder:
+			return true
+		case report.ShortName:
+			return false
+		}
+		return f.Severity == report.Error
 	})
 }
 
@@ -116,7 +122,8 @@ func (r *Run) open(ctx context.Context, s *subject) (err error) {
 	}
 	labels := s.image.Labels()
 	listed := s.usesWhere(func(u *use) bool { return u.Data && u.Direct })
-	if labels == nil && (len(listed) > 0 || s.ref.NamedLikeOLM()) && !slices.ContainsFunc(s.image.Platforms(), s.wants) {
+	mayBeOLM := len(listed) > 0 || s.ref.NamedLikeOLM()
+	if labels == nil && mayBeOLM && !slices.ContainsFunc(s.image.Platforms(), s.wants) {
 		// A bundle's entries carry its builder's platforms, which need not be required.
 		whole := r.Client.Image(ctx, s.ref.WithDigest(s.image.Digest).String(), nil)
 		labels = whole.Labels()

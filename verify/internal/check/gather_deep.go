@@ -73,7 +73,11 @@ func (s *subject) lowestPulling(u *use, e *inspect.Entry) (lowest report.Platfor
 			continue
 		}
 		_, _, variant := platform.Split(target)
-		if (variant == "" || s.image.Select(p).Target() == target) && (lowest == "" || platform.Serves(p, lowest)) {
+		mayPull := variant == "" || s.image.Select(p).Target() == target
+		if !mayPull {
+			continue
+		}
+		if lowest == "" || platform.Serves(p, lowest) {
 			lowest = p
 		}
 	}

@@ -120,8 +120,11 @@ func fromHost(text string, hosts []string) string {
 	start, end := len(text), 0
 	for _, host := range hosts {
 		at := strings.LastIndex(text, host+"/")
+		if at < 0 {
+			continue
+		}
 		later, longer := at+len(host) > end, at+len(host) == end && at < start
-		if at >= 0 && (later || longer) {
+		if later || longer {
 			start, end = at, at+len(host)
 		}
 	}

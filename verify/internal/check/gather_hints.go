@@ -44,7 +44,10 @@ type hints struct {
 // pulls, so none is made otherwise.
 func (s *subject) counts(check report.Check) bool {
 	severity, _, _ := s.run.severity(check, s.name, "")
-	return (severity == report.Error || severity == report.Warning) && slices.ContainsFunc(s.uses, func(u *use) bool { return !u.weak() })
+	if severity != report.Error && severity != report.Warning {
+		return false
+	}
+	return slices.ContainsFunc(s.uses, func(u *use) bool { return !u.weak() })
 }
 
 // advise looks for what would mend the image and keep its release.
@@ -60,7 +63,9 @@ func (r *Run) advise(ctx context.Context, s *subject) {
 		lacking = s.lacking()
 	}
 	mayHide := slices.ContainsFunc(lacking, func(p report.Platform) bool { return anyAlike(s.image.Platforms(), p) })
-	if s.image.Index && (mayHide || (s.counts(report.PlatformDuplicate) && len(s.duplicates()) > 0)) {
+	hasDuplicates := s.counts(report.PlatformDuplicate) && len(s.duplicates()) > 0
+	needsEveryEntry := mayHide || hasDuplicates
+	if s.image.Index && needsEveryEntry {
 		if whole := r.Client.Image(ctx, s.ref.WithDigest(s.image.Digest).String(), nil); whole.Err == nil {
 			s.hints.whole = whole
 		}
@@ -112,7 +117,8 @@ func (r *Run) advisePin(ctx context.Context, s *subject, lacking bool) {
 	if s.image.TagDigest == s.ref.Digest {
 		s.hints.holder = s.ref.Tag
 	}
-	search := lacking && (!s.image.Index || s.ref.Tag == "")
+	taggedIndex := s.image.Index && s.ref.Tag != ""
+	search := lacking && !taggedIndex
 	if !moved && !search {
 		return
 	}

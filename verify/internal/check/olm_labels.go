@@ -141,7 +141,9 @@ func (o *operator) labelRemedy(p report.Platform) remedy.Steps {
 	}
 	proposal := report.Proposal{Kind: report.EditLabel, Labels: labels}
 	for _, pull := range o.pulls {
-		if s := pull.subject; slices.Contains(pull.held, p) && (!s.readable() || s.image.Select(p) == nil) {
+		s := pull.subject
+		knownToRun := s.readable() && s.image.Select(p) != nil
+		if slices.Contains(pull.held, p) && !knownToRun {
 			proposal.Wait = fmt.Sprintf("OLM would offer the operator on %s, where %s is not known to run: mend that first", p, s.name)
 		}
 	}

@@ -64,5 +64,8 @@ func olmRelatedImages(_ *Run, subjects []*subject) []finding {
 // samePull reports whether two references ask a registry for the same thing. A
 // tag beside a digest is not asked for.
 func samePull(a, b imageref.Ref) bool {
-	return a.Repository() == b.Repository() && a.Digest == b.Digest && (a.Digest != "" || a.Tag == b.Tag)
+	if a.Repository() != b.Repository() || a.Digest != b.Digest {
+		return false
+	}
+	return a.Digest != "" || a.Tag == b.Tag
 }

@@ -43,7 +43,8 @@ func newWorkload(c *schedule.Cluster, found *discover.Workload, templates daemon
 		w.pod = w.pod.Admitted(&found.Pod)
 	}
 	// Where a pod happens to run today says nothing about where it can run.
-	if found.Live && (w.daemon() || found.Pod.NodeName != "") {
+	tiedToNode := w.daemon() || found.Pod.NodeName != ""
+	if found.Live && tiedToNode {
 		w.pod = w.pod.Unbound()
 	}
 	// A DaemonSet's pod is tied to its node in place of the affinity that was written.

@@ -64,8 +64,12 @@ func (s *subject) duplicates() (sets [][]inspect.Entry) {
 		}
 		seen[slot] = true
 		all := rivals(s.image, e)
-		reported := s.enforces(report.PlatformMismatch) && slices.ContainsFunc(s.entries(), func(pulled *inspect.Entry) bool { return pulled.Platform == e.Platform })
-		if len(all) > 1 && (!reported || !configsTellApart(all)) {
+		if len(all) < 2 {
+			continue
+		}
+		pulled := slices.ContainsFunc(s.entries(), func(other *inspect.Entry) bool { return other.Platform == e.Platform })
+		reported := pulled && s.enforces(report.PlatformMismatch)
+		if !reported || !configsTellApart(all) {
 			sets = append(sets, all)
 		}
 	}

@@ -57,7 +57,8 @@ func platformMismatch(s *subject) []finding {
 // fails later than it would.
 func (s *subject) understatement(e *inspect.Entry) []finding {
 	competes := len(rivals(s.image, *e)) > 1
-	if !s.image.Index || !understated(*e) || (!competes && !lacksOSVersion(*e)) {
+	matters := competes || lacksOSVersion(*e)
+	if !s.image.Index || !understated(*e) || !matters {
 		return nil
 	}
 	message := disagreement(e) + ", so nodes of another Windows build pull it too"

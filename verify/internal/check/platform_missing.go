@@ -148,7 +148,8 @@ func (s *subject) hidden(p report.Platform) *inspect.Entry {
 func systemMissing(s *subject) []finding {
 	var findings []finding
 	has := s.image.Platforms()
-	if s.data() || slices.ContainsFunc(s.image.Entries, func(e inspect.Entry) bool { return e.Target() == "" && s.accountsFor(e, "") }) {
+	unknownAndReported := func(e inspect.Entry) bool { return e.Target() == "" && s.accountsFor(e, "") }
+	if s.data() || slices.ContainsFunc(s.image.Entries, unknownAndReported) {
 		return nil
 	}
 	for _, u := range s.uses {

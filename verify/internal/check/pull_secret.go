@@ -77,5 +77,6 @@ func (s *subject) needsSecret() bool {
 	case s.image.Rewritten != "" || s.onDisk(): // a copy does not tell
 		return s.visibility == report.Private
 	}
-	return s.image.Visibility == report.Private && (!s.mustBe(report.Public) || !s.enforces(report.NotPublic))
+	reportedAsNotPublic := s.mustBe(report.Public) && s.enforces(report.NotPublic)
+	return s.image.Visibility == report.Private && !reportedAsNotPublic
 }

@@ -25,7 +25,10 @@ image: docker.io/acme/kubectl:1.31 # a subchart's hook`,
 }
 
 func registryNotAllowed(s *subject) []finding {
-	if s.rules.Allowed || s.ref.Path == "" || s.ref.OnDisk() || (s.scaffold() != "" && s.enforces(report.Placeholder)) {
+	if s.rules.Allowed || s.ref.Path == "" || s.ref.OnDisk() {
+		return nil
+	}
+	if s.scaffold() != "" && s.enforces(report.Placeholder) {
 		return nil
 	}
 	allowed := s.run.Policy.Registries

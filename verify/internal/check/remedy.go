@@ -99,7 +99,8 @@ func (s *subject) setting() string {
 				isVersion = strings.HasSuffix(key, "digest") || strings.HasSuffix(key, "sha")
 			}
 			isWhole := len(u.Origin.SetBy) == 1 && strings.HasSuffix(key, "image")
-			if (isVersion || isWhole) && !slices.Contains(found, by) {
+			setsVersion := isVersion || isWhole
+			if setsVersion && !slices.Contains(found, by) {
 				found = append(found, by)
 			}
 		}

@@ -67,7 +67,8 @@ func (s *subject) takeAliasRemedy(check imageCheck, f *finding) {
 	own := slices.ContainsFunc(f.Steps, runsFix)
 	for _, alias := range s.hints.aliases {
 		exacter := builds.Specificity(alias.ref.Tag) > builds.Specificity(s.ref.Tag)
-		if len(alias.hints.builds) == 0 || (own && !exacter) {
+		preferred := !own || exacter
+		if len(alias.hints.builds) == 0 || !preferred {
 			continue
 		}
 		if steps := repairAmong(check(alias), *f); steps != nil {

@@ -45,7 +45,10 @@ func (s *subject) keptBy(other *inspect.Image) bool {
 		}
 		shares = shares || lists(e)
 		wrong := gone(&e) || e.Mislabelled() || platform.Impossible(e.Platform) || slices.Contains(faulty, e.Target())
-		if !wrong && len(rivals(s.image, e)) == 1 && (!lists(e) || len(rivals(other, e)) > 1) {
+		if wrong || len(rivals(s.image, e)) != 1 {
+			continue
+		}
+		if !lists(e) || len(rivals(other, e)) > 1 {
 			return false
 		}
 	}

@@ -68,5 +68,6 @@ func (u *use) mayRunWasm() bool {
 // but from an index only its own.
 func (s *subject) bundleIndex() bool {
 	listed := slices.ContainsFunc(s.uses, func(u *use) bool { return u.Data && u.Kubernetes })
-	return s.readable() && s.image.Index && (s.bundle || listed)
+	isBundle := s.bundle || listed
+	return isBundle && s.readable() && s.image.Index
 }

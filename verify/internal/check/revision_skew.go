@@ -29,7 +29,10 @@ linux/arm64  revision b02c6f3`,
 func revisionSkew(s *subject) []finding {
 	// An older release's image beside the right one is a platform-duplicate.
 	entries := slices.DeleteFunc(s.entries(), func(e *inspect.Entry) bool {
-		return e.Config == nil || (len(rivals(s.image, *e)) > 1 && s.enforces(report.PlatformDuplicate))
+		if e.Config == nil {
+			return true
+		}
+		return len(rivals(s.image, *e)) > 1 && s.enforces(report.PlatformDuplicate)
 	})
 	for i, a := range entries {
 		for _, b := range entries[i+1:] {

@@ -74,16 +74,34 @@ func (r *Run) ruleNotes(subjects []*subject, findings []report.Finding) []string
 // waivesNothing reports whether check ran on all of a rule's images, and found no fault.
 func (r *Run) waivesNothing(rule policy.Rule, check report.Check, matched []*subject, findings []report.Finding) bool {
 	needsBaseline := definitionOf(check).compare != nil
-	if (needsLayers(check) && !r.Deep) || (needsBaseline && r.Baseline == nil) {
+	if needsLayers(check) && !r.Deep {
+		return false
+	}
+	if needsBaseline && r.Baseline == nil {
 		return false
 	}
 	needed := func(f report.Finding) bool {
-		return f.Check == check && (glob.Match(rule.Match, f.Image) || (f.Image == "" && (f.Reason == rule.Reason || f.Reason == "")))
+		switch {
+		case f.Check != check:
+			return false
+		case glob.Match(rule.Match, f.Image):
+			return true
+		case f.Image == "":
+			return f.Reason == rule.Reason || f.Reason == ""
+		}
+		return false
 	}
 	mayNeed := func(s *subject) bool {
-		hidesVisibility := (check == report.NotPublic || check == report.NotPrivate) && s.readable() && s.image.Rewritten != ""
-		lacks := func(p report.Platform) bool { return s.excused(p) }
-		return !s.readable() || hidesVisibility || (check == report.PlatformMissing && slices.ContainsFunc(slices.Concat(s.asks(), r.Policy.Platforms), lacks))
+		if !s.readable() {
+			return true
+		}
+		switch check {
+		case report.NotPublic, report.NotPrivate:
+			return s.image.Rewritten != "" // a copy hides the visibility
+		case report.PlatformMissing:
+			return slices.ContainsFunc(slices.Concat(s.asks(), r.Policy.Platforms), s.excused)
+		}
+		return false
 	}
 	return !slices.ContainsFunc(findings, needed) && !slices.ContainsFunc(matched, mayNeed)
 }
@@ -105,8 +123,10 @@ func (r *Run) narrowsNeedlessly(rule policy.Rule, matched []*subject) bool {
 // supports reports whether the image has p, and nothing that uses it rules p out.
 func (s *subject) supports(p report.Platform) bool {
 	rulesOut := func(u *use) bool {
-		hidden := u.Operator != nil && !u.Operator.Unlabelled && !anyAlike(labelledPlatforms(u.Operator.Labels), p)
-		return hidden || (u.Workload != nil && !newWorkload(s.run.Cluster, u.Workload, nil).lands(p))
+		if u.Operator != nil && !u.Operator.Unlabelled && !anyAlike(labelledPlatforms(u.Operator.Labels), p) {
+			return true
+		}
+		return u.Workload != nil && !newWorkload(s.run.Cluster, u.Workload, nil).lands(p)
 	}
 	return s.image.Select(p) != nil && !slices.ContainsFunc(s.uses, rulesOut)
 }

@@ -28,7 +28,8 @@ func shortName(s *subject) []finding {
 	uses := s.usesWhere(func(u *use) bool {
 		// The tag of a pod template's image may be in doubt, but not that a node resolves its name.
 		inTemplate := u.Container != nil && !u.Superseded
-		return u.Kubernetes && (!u.weak() || inTemplate) && !imageref.HasRegistry(u.Origin.Written)
+		resolvedByNode := !u.weak() || inTemplate
+		return u.Kubernetes && resolvedByNode && !imageref.HasRegistry(u.Origin.Written)
 	})
 	if len(uses) == 0 || s.ref.Path == "" || s.scaffold() != "" {
 		return nil

@@ -36,7 +36,7 @@ func staleDigest(s *subject) []finding {
 			remedy.Say("Correct the tag, which is what readers go by, and keep some tag on the digest so that garbage collection spares it."))
 	case im.TagErr != nil:
 		return s.skipped("tag", "only the digest was checked: "+im.TagErr.Error())
-	case im.TagDigest != s.ref.Digest && (s.hints.parent == nil || s.hints.parent.Digest != im.TagDigest):
+	case im.TagDigest != s.ref.Digest && !s.tagHoldsParent():
 		steps := remedy.Say("If the pin was left behind, update it%s:", s.setting()).Show(s.pinned(im.TagDigest))
 		if repaired := s.hints.successor; repaired != nil && repaired.Digest == im.TagDigest {
 			steps = s.repin(repaired, repairedSince)
@@ -45,4 +45,9 @@ func staleDigest(s *subject) []finding {
 			fmt.Sprintf("the tag %s now points to %s, but nodes will pull the pinned digest", s.ref.Tag, imageref.ShortDigest(im.TagDigest)), steps)
 	}
 	return nil
+}
+
+// tagHoldsParent reports whether the tag points to an index that lists the pinned digest.
+func (s *subject) tagHoldsParent() bool {
+	return s.hints.parent != nil && s.hints.parent.Digest == s.image.TagDigest
 }

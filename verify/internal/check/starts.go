@@ -35,14 +35,19 @@ func (st start) lacksCommand() bool {
 func (u *use) ownCommand() bool {
 	if u.Container != nil {
 		unplaced := slices.ContainsFunc(u.Container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == "" })
-		return !unplaced && (u.Workload == nil || !u.Workload.Partial)
+		partial := u.Workload != nil && u.Workload.Partial
+		return !unplaced && !partial
 	}
 	return u.Direct
 }
 
 // mounted reports whether a use is an image volume, which is never started.
 func (u *use) mounted() bool {
-	return u.Container == nil && (u.Workload != nil || (!u.Kubernetes && u.Origin.Field == "volumes"))
+	if u.Container != nil {
+		return false
+	}
+	composeVolume := !u.Kubernetes && u.Origin.Field == "volumes"
+	return u.Workload != nil || composeVolume
 }
 
 // secondary reports whether a use merely names an image whose containers show
@@ -71,7 +76,10 @@ func (f *startFindings) add(st start, message string, steps remedy.Steps, certai
 		i, f.causes = len(f.causes), append(f.causes, &startCause{platform: st.platform, message: message, steps: steps})
 	}
 	c := f.causes[i]
-	c.uses, c.certain = append(c.uses, st.use), c.certain || (certain && !st.use.weak())
+	c.uses = append(c.uses, st.use)
+	if certain && !st.use.weak() {
+		c.certain = true
+	}
 }
 
 func (f *startFindings) list() []finding {

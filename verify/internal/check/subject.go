@@ -122,7 +122,8 @@ func (s *subject) summary() report.Image {
 			image.Platforms, image.Compression = s.image.Platforms(), s.compression()
 		}
 	}
-	if s.image != nil && s.image.Rewritten == "" && (s.readable() || s.refused()) {
+	answered := s.readable() || s.refused()
+	if answered && s.image.Rewritten == "" {
 		image.Visibility = s.image.Visibility
 	}
 	return image

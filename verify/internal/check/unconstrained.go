@@ -31,8 +31,11 @@ images:
 func unconstrained(r *Run, subjects []*subject) []finding {
 	var findings []finding
 	for _, w := range r.workloads(subjects) {
-		if w.Partial || (len(r.Cluster.Nodes) > 0 && w.runsNowhere()) {
-			continue // its controller may well add the selector, or it is unschedulable
+		if w.Partial {
+			continue // its controller may well add the selector
+		}
+		if len(r.Cluster.Nodes) > 0 && w.runsNowhere() {
+			continue // it is reported as unschedulable
 		}
 		for _, p := range w.pulls {
 			if s := p.subject; !s.readable() || s.data() || p.system != "" {
@@ -40,7 +43,8 @@ func unconstrained(r *Run, subjects []*subject) []finding {
 			}
 			exposed := func(target report.Platform) bool {
 				narrowed := !anyAlike(p.promised, target) && p.subject.image.Select(target) == nil
-				return (narrowed || p.subject.excused(target)) && w.lands(target)
+				lacked := narrowed || p.subject.excused(target)
+				return lacked && w.lands(target)
 			}
 			about := func(target report.Platform, message string) finding {
 				return p.subject.finding(report.Unconstrained, target, []*use{p.use}, message, selectorRemedy(p.subject, target))

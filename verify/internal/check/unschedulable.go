@@ -88,7 +88,8 @@ func daemonsByRepository(all []*workload) map[string][]*workload {
 func (w *workload) platformsWithoutNode(siblings []*workload, systems map[string]bool) []finding {
 	var findings []finding
 	for _, p := range w.wanted() {
-		if (w.lands(p) && !w.doubtful) || slices.ContainsFunc(siblings, func(s *workload) bool { return s.lands(p) }) {
+		surelyLands := w.lands(p) && !w.doubtful
+		if surelyLands || slices.ContainsFunc(siblings, func(s *workload) bool { return s.lands(p) }) {
 			continue
 		}
 		if !w.pod.Admits(p) {
@@ -153,7 +154,8 @@ func (w *workload) refused(p report.Platform, lead string) finding {
 	f := w.finding(report.Unschedulable, p, lead+": "+refusal.Reason, refusal.Remedy)
 	if by := w.unfinished(); by != "" {
 		reach := w.cluster.Reach(w.pod.Tolerant())
-		if (p == "" && len(reach) > 0) || anyAlike(reach, p) {
+		anyNodeWouldDo := p == "" && len(reach) > 0
+		if anyNodeWouldDo || anyAlike(reach, p) {
 			f.Message, f.advisory = f.Message+" (unless "+by+" adds a toleration)", true
 		}
 	}

@@ -129,7 +129,8 @@ func (s *stuckImage) pin(ctx context.Context, client *inspect.Client, pulled str
 	}
 	none := func(report.Platform) bool { return false }
 	now := client.Image(ctx, s.named, none)
-	if now.Digest == pulled || (now.Err != nil && !errors.Is(now.Err, fs.ErrNotExist)) {
+	tagUnreadable := now.Err != nil && !errors.Is(now.Err, fs.ErrNotExist)
+	if now.Digest == pulled || tagUnreadable {
 		return s.named
 	}
 	if errors.Is(client.Image(ctx, ref.WithDigest(pulled).String(), none).Err, fs.ErrNotExist) {
@@ -255,7 +256,8 @@ func summaryNotes(r *check.Run, pods []cluster.Pod, stuck []*stuckPod) []string 
 			waits++
 		}
 		name := p.Object.Spec.NodeName
-		if r.Cluster.ByName[name] == nil && (name != "" || len(r.Cluster.Nodes) == 0) {
+		needsNodeData := name != "" || len(r.Cluster.Nodes) == 0
+		if needsNodeData && r.Cluster.ByName[name] == nil {
 			nodeless++
 		}
 	}

@@ -105,7 +105,8 @@ func (sy *symptom) read(status *corev1.ContainerStatus, mustKeepRunning bool) bo
 		}
 	case state.Terminated != nil:
 		ended = state.Terminated
-		if ended.ExitCode == 0 && (!mustKeepRunning || status.RestartCount < crashLoop) {
+		keepsExiting := mustKeepRunning && status.RestartCount >= crashLoop
+		if ended.ExitCode == 0 && !keepsExiting {
 			return false
 		}
 		sy.reason = cmp.Or(ended.Reason, "Error")
@@ -115,7 +116,8 @@ func (sy *symptom) read(status *corev1.ContainerStatus, mustKeepRunning bool) bo
 		return false
 	}
 	sy.stage = check.Starting
-	if sy.reason == "CreateContainerConfigError" || (ended != nil && ended.Reason == "OOMKilled") {
+	outOfMemory := ended != nil && ended.Reason == "OOMKilled"
+	if sy.reason == "CreateContainerConfigError" || outOfMemory {
 		sy.stage = check.Blocked
 	}
 	if ended != nil && sy.detail == "" {
