@@ -117,7 +117,8 @@ func (f *finder) bundle(doc *yaml.Node) ([]Reference, error) {
 			if err != nil {
 				return nil, err
 			}
-			if refs = append(refs, found...); csv != nil {
+			refs = append(refs, found...)
+			if csv != nil {
 				operator = csv
 			}
 		}
@@ -128,7 +129,8 @@ func (f *finder) bundle(doc *yaml.Node) ([]Reference, error) {
 		if ref.Origin.Written != "" && ref.Origin.Written == document.String(image) {
 			continue
 		}
-		if refs = append(refs, ref); !inlined || !slices.Contains(operator.RelatedImages, ref.Image) {
+		refs = append(refs, ref)
+		if !inlined || !slices.Contains(operator.RelatedImages, ref.Image) {
 			operator.RelatedImages = append(operator.RelatedImages, ref.Image)
 		}
 	}
@@ -141,7 +143,8 @@ func (f *finder) bundle(doc *yaml.Node) ([]Reference, error) {
 		ref.Data, ref.Kubernetes, ref.Operator = true, true, operator
 		// Where the catalog does not say what the bundle deploys, only the bundle can.
 		ref.Direct = !slices.ContainsFunc(refs, func(r Reference) bool {
-			return r.Origin.Via == report.Container || (r.Origin.Field == "relatedImages" && r.Image != "")
+			isRelated := r.Origin.Field == "relatedImages" && r.Image != ""
+			return r.Origin.Via == report.Container || isRelated
 		})
 		refs = append(refs, ref)
 	}

@@ -148,7 +148,10 @@ func (r *chartReader) take(ctx context.Context, release *helm.Release, keep func
 	}
 	for _, origin := range release.Annotated(r.rendered) {
 		ref := newReference(origin)
-		if (origin.Via != report.Optional || r.opts.Chart.Optional) && (keep == nil || keep(&ref)) {
+		if origin.Via == report.Optional && !r.opts.Chart.Optional {
+			continue
+		}
+		if keep == nil || keep(&ref) {
 			refs = append(refs, &ref)
 		}
 	}
@@ -228,7 +231,9 @@ func (r *chartReader) optional(ctx context.Context, name string, release *helm.R
 			first := ref.Workload != nil && !containers[container]
 			containers[container] = true
 			counts, known := r.images[ref.Image]
-			return !known || (!counts && o.Via == report.Optional) || (first && !always[ref.Image])
+			replacesGuess := !counts && o.Via == report.Optional
+			addsContainer := first && !always[ref.Image]
+			return !known || replacesGuess || addsContainer
 		})
 	})
 	if len(blank) > 0 {

@@ -44,7 +44,9 @@ func (f *finder) remoteTarget(ctx context.Context, target string, at helm.Addres
 		return err
 	}
 	f.usedVersion = f.usedVersion || at.Version != ""
-	f.usedRepository = f.usedRepository || (at.Name != "" && at.Repository == f.opts.Chart.Repository)
+	if at.Name != "" && at.Repository == f.opts.Chart.Repository {
+		f.usedRepository = true
+	}
 	archive, err := f.charts.Get(ctx, at)
 	origin := report.Origin{Written: helm.Redact(target), Via: report.Declared}
 	if archive.Ref != nil {
@@ -70,7 +72,8 @@ func (f *finder) remoteTarget(ctx context.Context, target string, at helm.Addres
 	if err != nil {
 		return err
 	}
-	if at.Name != "" || (archive.Ref != nil && !strings.HasSuffix(target, archive.Ref.Version())) {
+	versionUnstated := archive.Ref != nil && !strings.HasSuffix(target, archive.Ref.Version())
+	if at.Name != "" || versionUnstated {
 		f.note(fmt.Sprintf("%s was read at version %s.", origin.Written, c.Version()))
 	}
 	return f.loadedChart(ctx, origin.Written, c)

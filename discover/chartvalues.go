@@ -155,6 +155,9 @@ func (f *finder) readValues(ctx context.Context, file string) (name string, data
 
 // isStream reports whether a values file can be read only once.
 func isStream(file string) bool {
+	if file == "-" {
+		return true
+	}
 	info, err := os.Stat(file)
-	return file == "-" || (err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0)
+	return err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0
 }

@@ -28,8 +28,11 @@ func isCompose(name string, docs []*yaml.Node) bool {
 	if len(docs) == 0 || isObject(docs[0]) {
 		return false
 	}
-	return compose.Is(docs[0]) || composeName.MatchString(filepath.Base(name)) &&
-		(document.Get(docs[0], "services") != nil || document.Get(docs[0], "include") != nil)
+	if compose.Is(docs[0]) {
+		return true
+	}
+	hasComposeKey := document.Get(docs[0], "services") != nil || document.Get(docs[0], "include") != nil
+	return hasComposeKey && composeName.MatchString(filepath.Base(name))
 }
 
 // composeFiles reads a folder's Compose files as Compose would be run on them:
@@ -141,7 +144,8 @@ func (f *finder) services(project *compose.Project) ([]Reference, error) {
 				return nil, err
 			}
 			built := local[newReference(report.Origin{Written: document.String(image.Node)}).Image]
-			if !built || (ref.Err != nil && document.IsNull(service["build"].Node)) {
+			badWithoutBuild := ref.Err != nil && document.IsNull(service["build"].Node)
+			if !built || badWithoutBuild {
 				refs = append(refs, ref)
 			}
 		case owner.Container == "" && service["build"].Node == nil && service["provider"].Node == nil && !slices.Contains(f.imageless, owner.Name):

@@ -55,7 +55,10 @@ func newOperator(metadata *yaml.Node, owner report.Origin) *Operator {
 	annotations := document.Get(metadata, "annotations")
 	promise := document.String(annotations, "features.operators.openshift.io/disconnected")
 	features := strings.ToLower(document.String(annotations, "operators.openshift.io/infrastructure-features"))
-	operator.Disconnected = strings.EqualFold(promise, "true") || (promise == "" && strings.Contains(features, "disconnected"))
+	operator.Disconnected = strings.EqualFold(promise, "true")
+	if promise == "" {
+		operator.Disconnected = strings.Contains(features, "disconnected")
+	}
 	return operator
 }
 

@@ -245,7 +245,8 @@ func (w *follower) screen(release *gitops.Object, plan *gitops.Plan, o *object) 
 		if gap == nil && incomplete && len(plan.Unseen) > 0 {
 			gap = plan.Unseen[0]
 		}
-		if gap != nil && counts && (ref.Origin.Via != report.Guess || ref.Split) {
+		mayBeImage := ref.Origin.Via != report.Guess || ref.Split
+		if gap != nil && counts && mayBeImage {
 			depends(gap)
 		}
 		return gap != nil

@@ -68,7 +68,10 @@ func (f *finder) excluded(exclusions []*exclusion, path string) bool {
 // notePolicyIn names a policy file in a folder below a target, which does not govern it.
 func (f *finder) notePolicyIn(dir string) {
 	file := paths.PolicyIn(dir)
-	if file != "" && (f.opts.Policy == nil || !paths.Same(file, f.opts.Policy.File)) {
+	if file == "" {
+		return
+	}
+	if f.opts.Policy == nil || !paths.Same(file, f.opts.Policy.File) {
 		f.note(fmt.Sprintf("%s was not applied. To hold a folder to its own policy, name it as a target.", f.relative(file)))
 	}
 }

@@ -246,8 +246,10 @@ func looksLikePath(word string) bool {
 		return false
 	}
 	// Untagged, only a dot speaks for an image, and v1.2/chart has one too.
-	_, err := os.Stat(first)
-	return err == nil || (versionFolder.MatchString(first) && net.ParseIP(first) == nil)
+	if _, err := os.Stat(first); err == nil {
+		return true
+	}
+	return versionFolder.MatchString(first) && net.ParseIP(first) == nil
 }
 
 var versionFolder = regexp.MustCompile(`^[^:]*\.\d+$`)

@@ -153,8 +153,9 @@ var imageLine = regexp.MustCompile(`(?m)^[\s-]*image: *\S`)
 // anything. Compose files are put in projects, to be read together.
 func (f *finder) folderFile(path string, projects *[]compose.Source) error {
 	name := strings.ToLower(filepath.Base(path))
+	namedByOPM := name == "index.db" || name == "bundles.db"
 	switch {
-	case (name == "index.db" || name == "bundles.db") && f.sqliteFile(path): // the names that opm gives
+	case namedByOPM && f.sqliteFile(path):
 		return nil
 	case hasDocumentName(name), hasListName(name), isTemplate(name) && f.holdsHelmfile(path):
 	case strings.Contains(name, ".yaml.") || strings.Contains(name, ".yml."):
@@ -198,7 +199,10 @@ func isSmallText(path string) (bool, error) {
 	text, err := document.Text(head[:n])
 	isText := err == nil && !bytes.HasPrefix(text, []byte("#!"))
 	info, err := file.Stat()
-	return err == nil && isText && (info.Size() <= 4<<20 || manifestStart.Match(text)), err
+	if err != nil || !isText {
+		return false, err
+	}
+	return info.Size() <= 4<<20 || manifestStart.Match(text), nil
 }
 
 // seemsToNameImages reports whether something that is left unread deserves a note.
@@ -215,8 +219,13 @@ func seemsToNameImages(path string) bool {
 		return false
 	}
 	docs, err := document.Parse(path, text)
-	return err != nil && imageLine.Match(text) || slices.ContainsFunc(docs, namesImages) ||
-		isTextList(text) && slices.ContainsFunc(textList(text), isPlainlyImage)
+	if err != nil && imageLine.Match(text) {
+		return true
+	}
+	if slices.ContainsFunc(docs, namesImages) {
+		return true
+	}
+	return isTextList(text) && slices.ContainsFunc(textList(text), isPlainlyImage)
 }
 
 // noteEach says in the summary which names a remark holds for, if any.

@@ -108,7 +108,9 @@ func (f *finder) gitTarget(ctx context.Context, target string) (bool, error) {
 	if !r.Certain {
 		// Like kustomize, take the URL for a file first.
 		archive, err := f.charts.Get(ctx, helm.Address{Repository: target})
-		if !errors.Is(err, fs.ErrNotExist) && (err != nil || failedDownload(archive.Data) == nil) {
+		notFound := errors.Is(err, fs.ErrNotExist)
+		errorPage := err == nil && failedDownload(archive.Data) != nil
+		if !notFound && !errorPage {
 			return false, nil
 		}
 	}

@@ -57,7 +57,10 @@ func listed(text string, line int) Reference {
 
 // isPlainlyImage reports whether ref could not just as well be a word or a path.
 func isPlainlyImage(ref Reference) bool {
-	return ref.Err == nil && (imageref.HasVersion(ref.Origin.Written) || imageref.HasRegistry(ref.Origin.Written))
+	if ref.Err != nil {
+		return false
+	}
+	return imageref.HasVersion(ref.Origin.Written) || imageref.HasRegistry(ref.Origin.Written)
 }
 
 // documentList reads a YAML or JSON list of images, which may be under the key

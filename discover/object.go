@@ -62,7 +62,7 @@ func (f *finder) single(object *yaml.Node, kind string) []Reference {
 	case builtIn && kind == "ServiceAccount":
 		f.accounts.add(object)
 		return nil
-	case imagescan.HoldsNoImages(object), builtIn && (kind == "Node" || isOldRevision(object, kind)):
+	case imagescan.HoldsNoImages(object), builtIn && kind == "Node", builtIn && isOldRevision(object, kind):
 		return nil
 	case kind == "RuntimeClass" && group == "node.k8s.io":
 		f.classes.add(object)
@@ -140,8 +140,9 @@ func skipTriggered(object *yaml.Node, known imagescan.Known) {
 	named := follow(object, "spec.triggers.imageChangeParams.containerNames")
 	pod := document.Get(object, "spec", "template", "spec")
 	for _, container := range slices.Concat(document.Items(pod, "containers"), document.Items(pod, "initContainers")) {
-		if annotated && strings.TrimSpace(document.String(container, "image")) == "" ||
-			slices.ContainsFunc(named, func(name *yaml.Node) bool { return name.Value == document.String(container, "name") }) {
+		blank := annotated && strings.TrimSpace(document.String(container, "image")) == ""
+		triggered := slices.ContainsFunc(named, func(name *yaml.Node) bool { return name.Value == document.String(container, "name") })
+		if blank || triggered {
 			skip(known, document.Get(container, "image"))
 		}
 	}

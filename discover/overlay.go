@@ -98,7 +98,8 @@ func (t *overlay) trace(resource kustomize.Resource, source object, refs []Refer
 	for _, ref := range source.refs {
 		slot := [2]string{ref.Origin.Container, ref.Origin.Field}
 		slots[slot] = append(slots[slot], ref)
-		if ref.Workload != nil && (len(pods) == 0 || pods[0].Line != ref.Workload.Origin.Line) {
+		samePod := ref.Workload != nil && len(pods) > 0 && pods[0].Line == ref.Workload.Origin.Line
+		if ref.Workload != nil && !samePod {
 			pods = append(pods, ref.Workload.Origin)
 		}
 		if ref.Operator != nil {

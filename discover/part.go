@@ -134,8 +134,11 @@ func (f *finder) takeBack(replaced map[*gitops.Object]bool) {
 func (f *finder) unread(u Unread) {
 	same := func(known Unread) bool {
 		samePlace := known.Name == u.Name && known.Origin.File == u.Origin.File && known.Origin.Line == u.Origin.Line
-		// One line of a template can stand for many releases.
-		return samePlace && (u.Check != report.Unresolved || (known.Origin.Name == u.Origin.Name && known.Err.Error() == u.Err.Error()))
+		if samePlace && u.Check == report.Unresolved {
+			// One line of a template can stand for many releases.
+			return known.Origin.Name == u.Origin.Name && known.Err.Error() == u.Err.Error()
+		}
+		return samePlace
 	}
 	if !slices.ContainsFunc(f.result.Unread[f.currentPart().unread:], same) {
 		f.result.Unread = append(f.result.Unread, u)

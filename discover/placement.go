@@ -27,10 +27,14 @@ func markOwned(refs []Reference, object *yaml.Node, kind string) {
 			continue
 		}
 		// What a user wrote keeps its own kind, even if an operator owns it.
-		if len(meta.OwnerReferences) > 0 && (kind == "Pod" || kind == "ReplicaSet" || kind == "Job") {
+		madeByController := kind == "Pod" || kind == "ReplicaSet" || kind == "Job"
+		if madeByController && len(meta.OwnerReferences) > 0 {
 			w.OwnerKind, w.OwnerName = owner.Index(nil).Of(kind, &meta)
 		}
-		w.Live = kind == "Pod" && (len(meta.OwnerReferences) > 0 || document.String(metadata, "uid")+document.String(object, "status", "phase") != "")
+		if kind == "Pod" {
+			setByCluster := document.String(metadata, "uid") != "" || document.String(object, "status", "phase") != ""
+			w.Live = len(meta.OwnerReferences) > 0 || setByCluster
+		}
 	}
 }
 

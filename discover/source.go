@@ -100,7 +100,8 @@ func classify(name string, text []byte, how reached) (source, error) {
 	if how == inFolder && message && len(text) < 1024 {
 		s.kind = kindEmpty
 	}
-	if how == named && (s.kind == kindUnknown || message) {
+	unusable := s.kind == kindUnknown || message
+	if how == named && unusable {
 		return s, fmt.Errorf("%s: it is no manifest, catalog, Compose file or list of images; if it holds a chart's values, name the chart and pass it with -f", name)
 	}
 	return s, nil

@@ -22,7 +22,8 @@ func (f *finder) template(object *yaml.Node) []Reference {
 
 func isOpenShiftTemplate(object *yaml.Node, kind string) bool {
 	group, _, _ := strings.Cut(document.String(object, "apiVersion"), "/")
-	return kind == "Template" && (group == "template.openshift.io" || !strings.Contains(group, "."))
+	ofOpenShift := group == "template.openshift.io" || !strings.Contains(group, ".")
+	return kind == "Template" && ofOpenShift
 }
 
 // templateObjects returns the list of a Template's objects, with the defaults filled in.

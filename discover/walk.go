@@ -47,7 +47,8 @@ var foreignFolders = []string{".git", ".hg", ".svn", ".github", ".gitea", ".forg
 
 func isForeignFolder(dir string) bool {
 	name := filepath.Base(dir)
-	return slices.Contains(foreignFolders, name) || (name == "vendor" && isFile(filepath.Join(dir, "modules.txt")))
+	isGoVendor := name == "vendor" && isFile(filepath.Join(dir, "modules.txt"))
+	return isGoVendor || slices.Contains(foreignFolders, name)
 }
 
 func (w *walker) walk(ctx context.Context, dir string, rules ignores, kustomized bool) error {
@@ -86,13 +87,15 @@ func (w *walker) visit(ctx context.Context, path string, mode os.FileMode, rules
 		info, err := os.Stat(path)
 		if err == nil {
 			mode = info.Mode()
-		} else if !hidden && (hasDocumentName(path) || hasListName(path) || isChart(path, false)) {
+		} else if !hidden && mayBeInput(path) {
 			return errors.New("it is a symbolic link that leads nowhere")
 		}
 	}
+	isTar := mode.IsRegular() && filepath.Ext(path) == ".tar"
+	mayHoldImages := mode.IsDir() || isTar
 	switch {
 	case mode.IsDir() && isForeignFolder(path):
-	case (mode.IsDir() || (mode.IsRegular() && filepath.Ext(path) == ".tar")) && disk.Detect(path) != "":
+	case mayHoldImages && disk.Detect(path) != "":
 		w.finder.onDisk = append(w.finder.onDisk, w.finder.relative(path))
 	case mode.IsDir():
 		w.finder.notePolicyIn(path)
@@ -139,4 +142,8 @@ func isChartArchive(file string) bool {
 		read += header.Size + 1024
 	}
 	return false
+}
+
+func mayBeInput(path string) bool {
+	return hasDocumentName(path) || hasListName(path) || isChart(path, false)
 }

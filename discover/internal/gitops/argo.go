@@ -260,10 +260,12 @@ func (s *argoSource) directory() error {
 			// Argo CD picks a plugin by the files that it finds, even if the source names none.
 			d.IfEmpty = place.GapAt(at(s.node, "path"), askTheServer, "its path has no manifests, but %s, which needs a plugin", name)
 		}
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case entry.IsDir() && name != "" && (!isTrue(settings, "recurse") || entry.Name() == ".git"):
+		}
+		isSubfolder := entry.IsDir() && name != ""
+		switch {
+		case isSubfolder && !isTrue(settings, "recurse"), isSubfolder && entry.Name() == ".git":
 			return fs.SkipDir
 		case entry.IsDir() && !exclude.Match(name+"/"):
 			s.fail(pathGap(at(s.node, "path"), s.tree.CheckSubmodules(path)))

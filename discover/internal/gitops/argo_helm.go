@@ -39,7 +39,9 @@ func (s *argoSource) helm(ctx context.Context, chart *helm.Chart) error {
 	}
 	values := chartValues{s.planner, install}
 	for _, name := range document.Items(settings, "valueFiles") {
-		if err := s.valueFile(ctx, values, name); err != nil && (!errors.Is(err, fs.ErrNotExist) || !isTrue(settings, "ignoreMissingValueFiles")) {
+		err := s.valueFile(ctx, values, name)
+		ignored := errors.Is(err, fs.ErrNotExist) && isTrue(settings, "ignoreMissingValueFiles")
+		if err != nil && !ignored {
 			return err
 		}
 	}

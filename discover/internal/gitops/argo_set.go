@@ -237,7 +237,7 @@ func (g generator) git(ctx context.Context, settings, outer *yaml.Node) ([]*yaml
 		name := strings.TrimPrefix(filepath.ToSlash(file[len(t.Dir):]), "/")
 		switch {
 		case err != nil, name == "":
-		case entry.IsDir() && (entry.Name() == ".git" || (len(directories) > 0 && entry.Name()[0] == '.')):
+		case entry.IsDir() && entry.Name() == ".git", entry.IsDir() && len(directories) > 0 && entry.Name()[0] == '.':
 			return fs.SkipDir
 		case entry.IsDir() && isDirectory(name):
 			sets = append(sets, g.pathParameters(settings, name, ""))

@@ -46,7 +46,8 @@ func (t templates) render(ctx context.Context, node, parameters *yaml.Node) (ren
 		}
 		for _, name := range slices.Sorted(maps.Keys(flat)) {
 			value := flat[name]
-			if strings.Contains(written, name) && (n.Value == value.Value || strings.HasSuffix(n.Value, ":"+value.Value)) {
+			isWholeOrTag := n.Value == value.Value || strings.HasSuffix(n.Value, ":"+value.Value)
+			if isWholeOrTag && strings.Contains(written, name) {
 				place.Set(n, place.File(value), value.Line)
 				n.Style = value.Style
 			}

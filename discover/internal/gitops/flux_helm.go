@@ -164,7 +164,9 @@ func (c chartValues) fluxHelmChart(ctx context.Context, from *Object, spec *yaml
 func (c chartValues) fluxValuesFiles(spec *yaml.Node, t *tree.Tree) error {
 	names := document.Items(spec, "valuesFiles")
 	for _, name := range names {
-		if err := c.addNamed(t, "", name); err != nil && (!errors.Is(err, fs.ErrNotExist) || !isTrue(spec, "ignoreMissingValuesFiles")) {
+		err := c.addNamed(t, "", name)
+		ignored := errors.Is(err, fs.ErrNotExist) && isTrue(spec, "ignoreMissingValuesFiles")
+		if err != nil && !ignored {
 			return err
 		}
 	}

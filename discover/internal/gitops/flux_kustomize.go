@@ -152,7 +152,8 @@ func (p *planner) generatedResources(ctx context.Context, t *tree.Tree, dir stri
 		case path == policy && !ignored(segments(path), false):
 			return place.GapAt(at, remedy.Say("Add the line %s to .sourceignore.", entry.Name()), "Flux would take the policy %s for a manifest, and fail", p.Sources.Name(path))
 		case !entry.IsDir():
-			if (filepath.Ext(path) == ".yaml" || filepath.Ext(path) == ".yml") && !ignored(segments(path), false) {
+			isYAML := filepath.Ext(path) == ".yaml" || filepath.Ext(path) == ".yml"
+			if isYAML && !ignored(segments(path), false) {
 				resources = append(resources, resource)
 			}
 		case entry.Name() == ".git":

@@ -74,7 +74,8 @@ func referenceIn(from *Object, node *yaml.Node) reference {
 
 // isHome reports whether it is the source that `flux bootstrap` makes for the repository itself.
 func (r reference) isHome() bool {
-	return r.kind.name == "GitRepository" && r.name == "flux-system" && (r.namespace == "" || r.namespace == "flux-system")
+	inFluxSystem := r.namespace == "" || r.namespace == "flux-system"
+	return r.kind.name == "GitRepository" && r.name == "flux-system" && inFluxSystem
 }
 
 // sharedFolders counts the folders that lead to the homes of both.

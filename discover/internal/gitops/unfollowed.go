@@ -40,7 +40,8 @@ var marks = []struct {
 
 // meant returns the release object that doc looks like, though its kind or its group is wrong.
 func meant(doc *yaml.Node, k kind) (kind, bool) {
-	if k.name == "" || (k.group == fluxSources && k.name == "HelmChart") {
+	isFluxChart := k.group == fluxSources && k.name == "HelmChart"
+	if k.name == "" || isFluxChart {
 		return kind{}, false
 	}
 	for _, mark := range marks {
@@ -49,7 +50,8 @@ func meant(doc *yaml.Node, k kind) (kind, bool) {
 		}
 		// With both wrong, it is more likely another project's.
 		_, isNear := spelling.Near(k.name, []string{mark.kind.name})
-		if k.name == mark.kind.name || (isNear && k.group == mark.kind.group) {
+		misspeltKind := isNear && k.group == mark.kind.group
+		if k.name == mark.kind.name || misspeltKind {
 			return mark.kind, true
 		}
 	}

@@ -34,7 +34,8 @@ func data(o *Object) map[string]*yaml.Node {
 	for _, field := range []string{"binaryData", "data", "stringData"} {
 		for key, value := range document.Pairs(document.Get(o.Doc(), field)) {
 			text := *value
-			if field == "binaryData" || (field == "data" && o.kind == secret) {
+			isSecretData := field == "data" && o.kind == secret
+			if field == "binaryData" || isSecretData {
 				if decoded, err := base64.StdEncoding.DecodeString(value.Value); err == nil {
 					text.Value = string(decoded)
 				}
@@ -126,7 +127,7 @@ func (c chartValues) addFrom(ref valuesReference) error {
 		return nil
 	case why == lacksKey:
 		return place.GapAt(ref.node, mendIt, "%s has no key %s", ref.reference, ref.key)
-	case ref.optional && (why == isAbsent || why == isElsewhere):
+	case ref.optional && why == isAbsent, ref.optional && why == isElsewhere:
 	case ref.targetPath != "":
 		c.set(helm.String, ref.targetPath, c.standIn(gap), ref.node)
 	case ref.kind == configMap, imageWords.MatchString(ref.name+" "+ref.key) && !pullWords.MatchString(ref.name):
@@ -183,7 +184,9 @@ func (c chartValues) external(ref valuesReference) (text *yaml.Node, why string)
 	}
 	filled := *template
 	filled.Value = templateAction.ReplaceAllString(template.Value, c.standIn(place.GapAt(template, stateIt, "a value that %s fills in", o)))
-	if docs, _ := place.Parse(&filled); ref.targetPath == "" && (len(docs) != 1 || !document.IsMap(docs[0])) {
+	docs, _ := place.Parse(&filled)
+	isOneMap := len(docs) == 1 && document.IsMap(docs[0])
+	if ref.targetPath == "" && !isOneMap {
 		return nil, isExternal
 	}
 	c.Objects = append(c.Objects, o)

@@ -239,7 +239,8 @@ func namedImages(value any, at keyPath, found func(at keyPath, repository string
 	case map[string]any:
 		_, tagged := value["tag"]
 		_, placed := value["repository"]
-		holdsParts := underImage(at) || tagged || (placed && value["image"] != nil)
+		hasRepositoryAndImage := placed && value["image"] != nil
+		holdsParts := underImage(at) || tagged || hasRepositoryAndImage
 		if len(at) > 0 && holdsParts && slices.ContainsFunc([]any{value["image"], value["repository"], value["repo"]}, report) {
 			value = maps.Clone(value)
 			maps.DeleteFunc(value, func(_ string, field any) bool { _, isText := field.(string); return isText })

@@ -121,13 +121,14 @@ func (w *wanted) get(ctx context.Context, remote *Remote) error {
 		return fault(errTooDeep)
 	}
 	name, err := d.Repository, errors.New("it is not in charts/, and names no repository")
+	mayFetch := remote != nil && remote.Fetcher != nil
 	folder, isLocal := strings.CutPrefix(d.Repository, "file://")
 	switch {
 	case isLocal && w.parent.folder != "":
 		err = w.loadLocal(folder)
 	case isLocal:
 		err = errors.New("the archive does not hold it, and a file:// repository needs the chart's folder")
-	case d.Repository != "" && (remote == nil || remote.Fetcher == nil):
+	case d.Repository != "" && !mayFetch:
 		return fault(errors.New("it is not in charts/, and nothing may be fetched"))
 	case d.Repository != "":
 		name, err = w.fetch(ctx, remote)
@@ -138,7 +139,9 @@ func (w *wanted) get(ctx context.Context, remote *Remote) error {
 	if err == nil {
 		return nil
 	}
-	if (isLocal || d.Repository == "") && (w.parent.folder != "" || w.parent.parent == nil) {
+	bundled := isLocal || d.Repository == ""
+	inUsersChart := w.parent.folder != "" || w.parent.parent == nil
+	if bundled && inUsersChart {
 		return fault(err)
 	}
 	w.chart = nil

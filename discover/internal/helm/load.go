@@ -184,7 +184,7 @@ func (c *Chart) assembleSub(name string, files []*archive.BufferedFile, b *budge
 	sub := &Chart{name: c.file("charts/" + name), parent: c}
 	isFile := files[0].Name == ""
 	switch {
-	case name[0] == '_' || name[0] == '.', isFile && path.Ext(name) != ".tgz":
+	case name[0] == '_', name[0] == '.', isFile && path.Ext(name) != ".tgz":
 		return nil, nil
 	case isFile:
 		return unpack(sub.name, files[0].Data, c, b)

@@ -254,11 +254,12 @@ func (s *search) conclude(ctx context.Context) []string {
 			continue
 		}
 		_, err := s.try(ctx, s.withParents(t), true)
+		worthOwnNote := t.component || len(s.toggles) <= fewSwitches
 		switch {
 		case told[cause.Error()]: // its parent fails
 		case err == nil && t.component:
 			notes = append(notes, fmt.Sprintf("--optional rendered %s without a value that it requires, so its images may differ: %v", t, cause))
-		case err != nil && (t.component || len(s.toggles) <= fewSwitches):
+		case err != nil && worthOwnNote:
 			notes = append(notes, fmt.Sprintf("--optional could not render %s; give the values that it needs in a profile: %v", t, cause))
 		case err != nil:
 			others = append(others, t.String())

@@ -206,7 +206,10 @@ func Newest(versions []string, constraint string) (int, error) {
 		}
 		version, err := semver.NewVersion(strings.ReplaceAll(text, "_", "+"))
 		// A tag such as 20240101 parses, but is not a chart's version.
-		if err == nil && strings.Contains(text, ".") && allowed.Check(version) && (best < 0 || version.GreaterThan(highest)) {
+		if err != nil || !strings.Contains(text, ".") || !allowed.Check(version) {
+			continue
+		}
+		if best < 0 || version.GreaterThan(highest) {
 			best, highest = i, version
 		}
 	}

@@ -118,7 +118,8 @@ func (r *Release) testedSwitches(template string, base keyPath, found map[string
 		}
 		for _, at := range tested {
 			t := found[at.String()]
-			if (t != nil || r.isOffByDefault(at)) && podText.MatchString(branch.List.String()) {
+			isSwitch := t != nil || r.isOffByDefault(at)
+			if isSwitch && podText.MatchString(branch.List.String()) {
 				t = add(at, true)
 				t.component = true
 			}
@@ -142,7 +143,10 @@ func (r *Release) isOffByDefault(at keyPath) bool {
 		return false
 	}
 	value := at.in(r.values)
-	return value == false || (value == nil && onKey.MatchString(at.last()))
+	if value == nil {
+		return onKey.MatchString(at.last())
+	}
+	return value == false
 }
 
 // testedValues returns the paths under .Values that a condition reads.

@@ -56,10 +56,13 @@ func (n name) part() (r role, stem string, ok bool) {
 		return 0, "", false
 	}
 	last := len(n.words) - 1
-	if last > 0 && (n.words[last] == "url" || n.words[last] == "host") && slices.Contains([]string{"registry", "repo", "repository"}, n.words[last-1]) {
+	endsInAddress := n.words[last] == "url" || n.words[last] == "host"
+	if last > 0 && endsInAddress && slices.Contains([]string{"registry", "repo", "repository"}, n.words[last-1]) {
 		last--
 	}
-	if r, ok = roleWords[n.words[last]]; !ok || r == imagePart && n.denies {
+	r, ok = roleWords[n.words[last]]
+	denied := r == imagePart && n.denies
+	if !ok || denied {
 		return 0, "", false
 	}
 	if r == namePart && n.says == names {
@@ -144,25 +147,40 @@ func (s *scanner) compose(fields []field, at place) map[*yaml.Node]bool {
 	return used
 }
 
+// mainPart returns the part that holds the image's name, if the parts are an image's.
+func (p *parts) mainPart(at place) (main role, ok bool) {
+	t := p.text
+	if t[imagePart] != "" {
+		return imagePart, true
+	}
+	amongImages := at.among && at.key.says == silent
+	inImage := p.imagePath != "" || at.key.says >= names || amongImages
+	// With a tag, the parts may be an image's under any key but that of a source.
+	tagged := t[tagPart] != "" && !slices.ContainsFunc(at.key.words, func(word string) bool { return sourceWords[word] })
+	if t[namePart] != "" {
+		underOneImage := at.key.says >= names && !strings.HasSuffix(at.key.text, "s")
+		outranksRepository := t[repositoryPart] == "" || underOneImage
+		hasPathOrVersion := strings.Contains(t[namePart], "/") || t[tagPart]+t[versionPart]+t[digestPart] != ""
+		if inImage && outranksRepository && hasPathOrVersion {
+			return namePart, true
+		}
+		if tagged && t[registryPart] != "" && t[repositoryPart] == "" {
+			return namePart, true
+		}
+	}
+	if t[repositoryPart] == "" {
+		return 0, false
+	}
+	taggedPath := tagged && strings.Contains(t[registryPart]+t[repositoryPart], "/")
+	return repositoryPart, inImage || p.fields[repositoryPart].key.says >= mentions || taggedPath
+}
+
 // join returns the reference that the parts make, and the field with its name.
 // It returns "" if they make none, or one field holds all of it.
 func (p *parts) join(at place) (string, field) {
 	t := p.text
-	known := p.imagePath != ""
-	inImage := known || at.key.says >= names || (at.among && at.key.says == silent)
-	// With a tag, the parts may be an image's under any key but that of a source.
-	tagged := t[tagPart] != "" && !slices.ContainsFunc(at.key.words, func(word string) bool { return sourceWords[word] })
-	main := imagePart
-	switch {
-	case t[imagePart] != "":
-	case t[namePart] != "" && inImage && (t[repositoryPart] == "" || at.key.says >= names && !strings.HasSuffix(at.key.text, "s")) &&
-		(strings.Contains(t[namePart], "/") || t[tagPart]+t[versionPart]+t[digestPart] != ""),
-		t[namePart] != "" && tagged && t[registryPart] != "" && t[repositoryPart] == "":
-		main = namePart
-	case t[repositoryPart] != "" && (inImage || p.fields[repositoryPart].key.says >= mentions ||
-		tagged && strings.Contains(t[registryPart]+t[repositoryPart], "/")):
-		main = repositoryPart
-	default:
+	main, ok := p.mainPart(at)
+	if !ok {
 		return "", field{}
 	}
 	text := t[main]
@@ -182,10 +200,11 @@ func (p *parts) join(at place) (string, field) {
 	}
 	if !versioned(text) {
 		text += p.version(at, text != t[main] && t[registryPart]+t[repositoryPart] == "")
-	} else if digest := p.digest(); !strings.Contains(text, "@") {
-		text += digest
+	} else if !strings.Contains(text, "@") {
+		text += p.digest()
 	}
-	if text == t[main] && (main == imagePart || versioned(text)) {
+	complete := main == imagePart || versioned(text)
+	if text == t[main] && complete {
 		return "", field{}
 	}
 	if !versioned(text) && main != imagePart && at.imagePath == "" {

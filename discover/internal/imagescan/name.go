@@ -68,7 +68,7 @@ func readName(text string) name {
 		return n
 	}
 	// IMAGE_AND_VERSION and imageWithTag hold what IMAGE does.
-	if end := len(n.words) - 2; end > 0 && versionWords[n.words[end+1]] && (n.words[end] == "and" || n.words[end] == "with") {
+	if end := len(n.words) - 2; end > 0 && isConjunction(n.words[end]) && versionWords[n.words[end+1]] {
 		n.words = n.words[:end]
 	}
 	last := n.words[len(n.words)-1]
@@ -105,7 +105,10 @@ func (n name) holdsTag(text string) bool {
 	if !pinned || strings.ContainsAny(tag, "/:") {
 		return false
 	}
-	return n.version || (n.says < names && plainVersion.MatchString(tag))
+	if n.version {
+		return true
+	}
+	return n.says < names && plainVersion.MatchString(tag)
 }
 
 // holdsImage reports whether the key is for an image's tag, and text is the whole image.
@@ -124,10 +127,8 @@ func splitWords(text string) []string {
 	var words []string
 	start := -1
 	for i := 0; i <= len(text); i++ {
-		inWord := i < len(text) && (isLetter(text[i]) || isDigit(text[i]))
-		hump := inWord && start >= 0 && isUpper(text[i]) &&
-			(!isUpper(text[i-1]) || i+1 < len(text) && unicode.IsLower(rune(text[i+1])))
-		if start >= 0 && (!inWord || hump) {
+		inWord := i < len(text) && isAlphanumeric(text[i])
+		if start >= 0 && (!inWord || isHump(text, i)) {
 			words, start = append(words, strings.ToLower(text[start:i])), -1
 		}
 		if inWord && start < 0 {
@@ -137,6 +138,19 @@ func splitWords(text string) []string {
 	return words
 }
 
-func isUpper(c byte) bool  { return 'A' <= c && c <= 'Z' }
-func isLetter(c byte) bool { return isUpper(c) || 'a' <= c && c <= 'z' }
-func isDigit(c byte) bool  { return '0' <= c && c <= '9' }
+// isHump reports whether a capital inside a word starts another, as in imageTag and OCIImage.
+func isHump(text string, i int) bool {
+	if !isUpper(text[i]) {
+		return false
+	}
+	beforeLower := i+1 < len(text) && unicode.IsLower(rune(text[i+1]))
+	return !isUpper(text[i-1]) || beforeLower
+}
+
+func isConjunction(word string) bool { return word == "and" || word == "with" }
+
+func isAlphanumeric(c byte) bool { return isLetter(c) || isDigit(c) }
+func isUpper(c byte) bool        { return 'A' <= c && c <= 'Z' }
+func isLower(c byte) bool        { return 'a' <= c && c <= 'z' }
+func isLetter(c byte) bool       { return isUpper(c) || isLower(c) }
+func isDigit(c byte) bool        { return '0' <= c && c <= '9' }

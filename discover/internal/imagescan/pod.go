@@ -55,7 +55,8 @@ func (s *scanner) container(node, pod *yaml.Node, at place) {
 	var parts map[string]bool
 	at.vars, parts = variables(node, s.known.Links.vars[node])
 	for key, value := range document.Pairs(node) {
-		if key.Value != "name" && (value != image || !taken) {
+		alreadyRead := value == image && taken
+		if key.Value != "name" && !alreadyRead {
 			fields = append(fields, field{readName(key.Value), value})
 		}
 	}
@@ -67,7 +68,8 @@ func (s *scanner) container(node, pod *yaml.Node, at place) {
 			m.Field, m.Runs, m.Pod, m.PodLine = "", true, pod, at.line(pod.Line)
 		}
 		// A variable that others build on is a part of a reference, not one itself.
-		if !parts[m.Field] || !m.Weak && versioned(m.Text) {
+		whole := !m.Weak && versioned(m.Text)
+		if !parts[m.Field] || whole {
 			kept = append(kept, m)
 		}
 	}
@@ -85,7 +87,10 @@ func isStep(node *yaml.Node, key name) bool {
 	has := func(keys ...string) bool {
 		return slices.ContainsFunc(keys, func(key string) bool { return document.Get(node, key) != nil })
 	}
-	return has("image") && !has("tag", "imageTag", "version") && (stepKeys[key.text] || has("script"))
+	if !has("image") || has("tag", "imageTag", "version") {
+		return false
+	}
+	return stepKeys[key.text] || has("script")
 }
 
 var stepKeys = set("container script steps sidecars stepTemplate")
@@ -147,7 +152,9 @@ func variables(container *yaml.Node, linked map[string]string) (vars map[string]
 			return
 		}
 		for _, at := range variableUse.FindAllStringIndex(text, -1) {
-			joined := at[1] < len(text) && strings.ContainsRune("/:@-$", rune(text[at[1]])) || at[0] > 0 && text[at[0]-1] == '/'
+			beforePart := at[1] < len(text) && strings.ContainsRune("/:@-$", rune(text[at[1]]))
+			afterSlash := at[0] > 0 && text[at[0]-1] == '/'
+			joined := beforePart || afterSlash
 			if joined && at[1]-at[0] > 2 {
 				parts[text[at[0]+2:at[1]-1]] = true
 			}

@@ -109,11 +109,21 @@ func (p place) line(line int) int {
 	return p.base + line
 }
 
+// namesOutput reports whether the key is for what a build produces.
+func (n name) namesOutput() bool {
+	if len(n.words) == 0 || !producedWords[n.words[0]] {
+		return false
+	}
+	return len(n.words) == 1 || isImageWord(n.words[1])
+}
+
 // under returns the place of the value of key.
 func (p place) under(key name) place {
 	// A key such as "default" or "v1" takes its meaning from the key above.
-	p.among = !key.denies && (p.key.says >= mentions || p.among && (key.neutral || p.key.neutral))
-	p.produced = p.produced || len(key.words) > 0 && producedWords[key.words[0]] && (len(key.words) == 1 || isImageWord(key.words[1]))
+	passesOn := key.neutral || p.key.neutral
+	inherited := p.among && passesOn
+	p.among = !key.denies && (p.key.says >= mentions || inherited)
+	p.produced = p.produced || key.namesOutput()
 	p.annotation = p.key.text == "annotations"
 	p.key = key
 	return p
@@ -132,10 +142,13 @@ func (s *scanner) emit(at place, m Mention) {
 
 // isUnpulled reports whether a mention stands where nothing is sure to pull it.
 func (s *scanner) isUnpulled(at place, m Mention) bool {
-	if s.known.Images[m.value] != "" || at.imagePath != "" || (m.Pod != nil && s.known.Pods[m.Pod]) {
+	inKnownPod := m.Pod != nil && s.known.Pods[m.Pod]
+	if s.known.Images[m.value] != "" || at.imagePath != "" || inKnownPod {
 		return false
 	}
-	return at.off || (at.produced && !m.Runs) || (at.annotation && at.key.says < names)
+	onlyBuilt := at.produced && !m.Runs
+	onlyRecorded := at.annotation && at.key.says < names
+	return at.off || onlyBuilt || onlyRecorded
 }
 
 func (s *scanner) walk(node *yaml.Node, at place) {
@@ -191,9 +204,12 @@ func (s *scanner) mapping(node *yaml.Node, at place) {
 	}
 	at = at.withDefaults(node)
 	// The entries of a ConfigMap need have nothing to do with each other.
-	at.off = at.off || (at.key.text != "data" && isSwitchedOff(node))
+	if !at.off && at.key.text != "data" {
+		at.off = isSwitchedOff(node)
+	}
 	at.step = isStep(node, at.key)
-	if at.parameters = at.parameters.with(node); at.calls == nil {
+	at.parameters = at.parameters.with(node)
+	if at.calls == nil {
 		at.calls = at.parameters.calls(node)
 	}
 	if at.imagePath = s.known.Images[node]; at.imagePath != "" {
@@ -263,8 +279,9 @@ func (s *scanner) list(node *yaml.Node, at place) {
 			continue
 		}
 		flag, value, joined := strings.Cut(item.Value, "=")
+		isAssignment := joined && isVariable(flag)
 		switch {
-		case !isFlag(flag) && (!joined || !isVariable(flag)):
+		case !isFlag(flag) && !isAssignment:
 			s.walk(item, at)
 		case joined:
 			part := *item
@@ -288,7 +305,11 @@ func variable(item *yaml.Node) (key string, value *yaml.Node) {
 		value = document.Get(item, "default")
 	}
 	for k, other := range document.Pairs(item) {
-		if other != value && k.Value != "name" && (other.Kind != yaml.ScalarNode || strings.Contains(other.Value, "/")) && !readName(k.Value).prose {
+		if other == value || k.Value == "name" {
+			continue
+		}
+		mayHoldImage := other.Kind != yaml.ScalarNode || strings.Contains(other.Value, "/")
+		if mayHoldImage && !readName(k.Value).prose {
 			return "", nil // there is more to it than a variable
 		}
 	}

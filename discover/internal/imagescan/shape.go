@@ -50,7 +50,8 @@ func allDigits(text string) bool { return text != "" && strings.Trim(text, "0123
 
 // weigh judges one word, given how firmly its key says that it is an image.
 func weigh(text string, says claim) weight {
-	if says == silent && !strings.Contains(text, ":") || len(text) > maxReference {
+	plainWord := says == silent && !strings.Contains(text, ":")
+	if plainWord || len(text) > maxReference {
 		return none
 	}
 	if !parses(text) {
@@ -65,9 +66,10 @@ func weigh(text string, says claim) weight {
 		repository, tag = text[:cut], text[cut+1:]
 	}
 	first, rest, nested := strings.Cut(repository, "/")
+	mayBePosition := tag == "" || allDigits(tag) // as in main.go:12
+	isFile := mayBePosition && fileTypes[path.Ext(repository)]
 	switch {
-	case otherHost.MatchString(first), repository == "sha256", fileTypes[path.Ext(repository)] && (tag == "" || allDigits(tag)),
-		strings.Trim(repository, "0123456789.-") == "":
+	case otherHost.MatchString(first), repository == "sha256", isFile, strings.Trim(repository, "0123456789.-") == "":
 		return none
 	case tag == "":
 		return weighUntagged(first, rest, says)
@@ -84,8 +86,9 @@ func weigh(text string, says claim) weight {
 }
 
 func weighBroken(text string, says claim) weight {
+	likelyImage := says >= mentions || imageref.HasRegistry(text)
 	switch {
-	case brokenPin.MatchString(text) && (says >= mentions || imageref.HasRegistry(text)) && !strings.HasSuffix(text, ":"):
+	case likelyImage && brokenPin.MatchString(text) && !strings.HasSuffix(text, ":"):
 		return strong
 	case says < names || !brokenTag.MatchString(text):
 		return none
@@ -101,14 +104,17 @@ func looksUnfinished(text string) bool {
 	if strings.ContainsAny(text, " \t\n,;=%\"") || parses(text) || len(text) > maxReference {
 		return false
 	}
+	if strings.HasPrefix(text, "ko://") {
+		return true
+	}
 	first, _, _ := strings.Cut(text, "/")
-	return strings.HasPrefix(text, "ko://") || registryHost.MatchString(first) && imageref.HasRegistry(text) && versioned(text)
+	return registryHost.MatchString(first) && imageref.HasRegistry(text) && versioned(text)
 }
 
 func weighUntagged(first, rest string, says claim) weight {
 	nested := rest != ""
 	switch {
-	case says < mentions, mediaTypes[first], !nested && (notNames[first] || strings.Contains(first, ".")):
+	case says < mentions, mediaTypes[first], !nested && notNames[first], !nested && strings.Contains(first, "."):
 		return none
 	case says >= names, strings.Contains(rest, "/") && registryHost.MatchString(first):
 		return weak
@@ -118,13 +124,15 @@ func weighUntagged(first, rest string, says claim) weight {
 
 // weighShort judges NAME:TAG, which is also how addresses and roles are written.
 func weighShort(repository, tag string, says claim) weight {
-	port := allDigits(tag) && (len(tag) >= 3 && len(tag) <= 5 || tag == "80")
+	portLength := len(tag) >= 3 && len(tag) <= 5
+	port := tag == "80" || (portLength && allDigits(tag))
+	host := repository == "localhost" || strings.Contains(repository, ".")
 	switch {
-	case allDigits(tag) && (repository == "localhost" || strings.Contains(repository, ".")):
+	case host && allDigits(tag):
 		return none
 	case says >= names:
 		return strong
-	case says == mentions && !port && (allDigits(tag) || versionTag.MatchString(tag) || strings.ContainsAny(tag, "0123456789")):
+	case says == mentions && !port && looksLikeVersion(tag):
 		return strong
 	case says == mentions && !port && repository != "system":
 		return weak
@@ -148,4 +156,8 @@ func weighUnnamed(host, rest, tag string) weight {
 		return weak
 	}
 	return none
+}
+
+func looksLikeVersion(tag string) bool {
+	return strings.ContainsAny(tag, "0123456789") || versionTag.MatchString(tag)
 }

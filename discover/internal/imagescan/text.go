@@ -31,7 +31,13 @@ func (s *scanner) scalar(node *yaml.Node, at place) {
 		return
 	}
 	// In a map of images, "docs" or "query" is the name of a component.
-	if at.key.prose && (!at.among || !versioned(word) || !parses(word)) || node.Tag != "!!str" && strings.HasPrefix(node.Tag, "!!") {
+	if at.key.prose {
+		isComponent := at.among && isVersionedImage(word)
+		if !isComponent {
+			return
+		}
+	}
+	if node.Tag != "!!str" && strings.HasPrefix(node.Tag, "!!") {
 		return
 	}
 	if at.key.holdsTag(word) {
@@ -44,9 +50,12 @@ func (s *scanner) scalar(node *yaml.Node, at place) {
 	if w := s.weigh(m.Text, says); w != none {
 		// In a settings file, or a component that is off, a bare word is as likely
 		// a part of a name as a whole one.
-		if at.embedded == 0 && !at.off || at.container != nil || strings.ContainsAny(m.Text, "/:") {
+		inSettingsOrOff := at.embedded != 0 || at.off
+		if !inSettingsOrOff || at.container != nil || strings.ContainsAny(m.Text, "/:") {
 			runs := at.step && at.key.text == "image" && at.embedded == 0 && parses(m.Text)
-			m.Weak = (w == weak && !runs) || (says == silent && m.Text != word)
+			doubtful := w == weak && !runs
+			onlyByScheme := says == silent && m.Text != word
+			m.Weak = doubtful || onlyByScheme
 			s.emit(at, m)
 		}
 		return
@@ -83,16 +92,29 @@ func (p place) claim() claim {
 }
 
 func (s *scanner) weigh(word string, says claim) weight {
-	if s.known.Secret && (says < names || !versioned(word) || !parses(word)) {
-		return none
+	if s.known.Secret {
+		surelyImage := says >= names && isVersionedImage(word)
+		if !surelyImage {
+			return none
+		}
 	}
 	return weigh(word, says)
 }
 
+func isVersionedImage(word string) bool { return versioned(word) && parses(word) }
+
+// mayBeDocument reports whether text, which is not blank, has the syntax of a map or a list.
+func mayBeDocument(text string) bool {
+	start := strings.TrimSpace(text)
+	if start[0] == '{' || start[0] == '[' || strings.HasPrefix(start, "- ") {
+		return true
+	}
+	return strings.Contains(text, ": ") || strings.Contains(text, ":\n")
+}
+
 // embedded reads a string that is a YAML or JSON document, and reports whether it was one.
 func (s *scanner) embedded(node *yaml.Node, text string, at place) bool {
-	start := strings.TrimSpace(text)
-	if at.embedded >= maxEmbedding || start[0] != '{' && start[0] != '[' && !strings.Contains(text, ": ") && !strings.Contains(text, ":\n") && !strings.HasPrefix(start, "- ") {
+	if at.embedded >= maxEmbedding || !mayBeDocument(text) {
 		return false
 	}
 	docs, err := document.Parse("", []byte(text))
@@ -115,7 +137,8 @@ func (s *scanner) embedded(node *yaml.Node, text string, at place) bool {
 // isData tells a document from a script or prose that happens to parse as one.
 func isData(doc *yaml.Node) bool {
 	for key := range document.Pairs(doc) {
-		if key.Kind != yaml.ScalarNode || key.Style == 0 && strings.ContainsAny(key.Value, " =") {
+		unquotedPhrase := key.Style == 0 && strings.ContainsAny(key.Value, " =")
+		if key.Kind != yaml.ScalarNode || unquotedPhrase {
 			return false
 		}
 	}
@@ -166,7 +189,8 @@ func (s *scanner) row(row string, line int, at place) {
 		if key.prose && !isKey {
 			continue
 		}
-		if key = (name{}); isKey {
+		key = name{}
+		if isKey {
 			key = readName(strings.Trim(word, ":{"))
 		}
 	}
@@ -191,7 +215,12 @@ func (s *scanner) word(word string, key name, listed bool, line int, at place) {
 	if !versioned(word) || strings.HasSuffix(word, ".") || key.holdsTag(word) {
 		return
 	}
-	if w := s.weigh(word, says); w != none && (parses(word) || listed) {
-		s.emit(at, Mention{Text: word, Line: line, Field: field, Weak: w == weak || says == silent && !listed && key.text == ""})
+	w := s.weigh(word, says)
+	if w == none {
+		return
+	}
+	if parses(word) || listed {
+		noContext := says == silent && !listed && key.text == ""
+		s.emit(at, Mention{Text: word, Line: line, Field: field, Weak: w == weak || noContext})
 	}
 }

@@ -56,7 +56,8 @@ func addTests(node *yaml.Node, parts map[*yaml.Node]bool) {
 	}
 	for key, value := range document.Pairs(node) {
 		// A node that has an anchor may also stand somewhere that counts.
-		if (testKeys[key.Value] || conditionKey.MatchString(key.Value)) && value.Anchor == "" {
+		isTest := testKeys[key.Value] || conditionKey.MatchString(key.Value)
+		if isTest && value.Anchor == "" {
 			parts[value] = true
 		} else {
 			addTests(value, parts)

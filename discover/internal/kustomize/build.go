@@ -151,7 +151,10 @@ func (k *Kustomization) explain(err error) error {
 // holdsAnything is false for the empty kustomizations that scaffolds leave, and kustomize refuses.
 func (k *Kustomization) holdsAnything() bool {
 	for key, value := range document.Pairs(k.doc) {
-		if key.Value != "apiVersion" && key.Value != "kind" && !document.IsNull(value) && (!document.IsList(value) || len(value.Content) > 0) {
+		if key.Value == "apiVersion" || key.Value == "kind" || document.IsNull(value) {
+			continue
+		}
+		if !document.IsList(value) || len(value.Content) > 0 {
 			return true
 		}
 	}

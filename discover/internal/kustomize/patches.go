@@ -61,7 +61,10 @@ func whole(pattern string) *regexp.Regexp {
 // applies reports whether p may be meant for a resource, which was called name in its file.
 // Selectors see it as it is built, and the namespace is not looked at: the caller also compares values.
 func (p *patch) applies(resource Resource, name string) bool {
-	if p == nil || (p.kind != nil && !p.kind.MatchString(document.String(resource.Doc, "kind"))) {
+	if p == nil {
+		return false
+	}
+	if p.kind != nil && !p.kind.MatchString(document.String(resource.Doc, "kind")) {
 		return false
 	}
 	if !p.selects(resource, "labelSelector", "labels") || !p.selects(resource, "annotationSelector", "annotations") {
@@ -99,7 +102,8 @@ func (b *Build) Patched(resource Resource, name, container, built string) (setti
 				continue
 			}
 			eachValue(s.patch.body, "", "", func(key, owner string, value *yaml.Node) {
-				if key == "name" || (key == "image" && owner != "" && container != "" && owner != container) {
+				ofOtherContainer := key == "image" && owner != "" && container != "" && owner != container
+				if key == "name" || ofOtherContainer {
 					return
 				}
 				if image, by := apply(r.steps[i:], value.Value); image == built {

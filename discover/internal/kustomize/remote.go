@@ -91,7 +91,8 @@ func ParseRepository(address string) (Repository, bool) {
 		}
 		r.URL, r.Path = host[1]+parts[1], parts[2]
 		isFile := slices.Contains([]string{".yaml", ".yml", ".json", ".tgz", ".gz"}, path.Ext(address))
-		r.Certain = !isWeb(address) || (!isFile && (r.Ref != "" || i < len(repositoryPaths)-1))
+		marksRepository := r.Ref != "" || i < len(repositoryPaths)-1
+		r.Certain = !isWeb(address) || (marksRepository && !isFile)
 		return r, r.Certain || !isFile
 	}
 	return r, false

@@ -169,7 +169,10 @@ func (b *Build) Written(file, container, built string, nth int) (at report.Setti
 	}
 	count := 0
 	for word, places := range b.words {
-		if len(places) != 1 || b.routes[places[0].File] != nil || places[0].Key != "image" && places[0].Key != "value" {
+		if len(places) != 1 || b.routes[places[0].File] != nil {
+			continue
+		}
+		if places[0].Key != "image" && places[0].Key != "value" {
 			continue
 		}
 		if by, gives := b.Edits(file, word, built); gives {
@@ -185,7 +188,8 @@ func (b *Build) inContainer(places []report.Setting, name string) []report.Setti
 		var holds func(*yaml.Node) bool
 		holds = func(node *yaml.Node) bool {
 			image := document.Get(node, "image")
-			return image != nil && image.Line == s.Line && document.String(node, "name") == name || slices.ContainsFunc(node.Content, holds)
+			isTheContainer := image != nil && image.Line == s.Line && document.String(node, "name") == name
+			return isTheContainer || slices.ContainsFunc(node.Content, holds)
 		}
 		return name == "" || !slices.ContainsFunc(b.Files[s.File].Docs, holds)
 	})

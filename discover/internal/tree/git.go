@@ -61,12 +61,14 @@ func (s *Set) CheckFolders() error {
 // gave, from the checkout that holds the target, or else from its server.
 func (s *Set) Repository(ctx context.Context, g Git) (*Tree, error) {
 	address, err := git.ParseAddress(cmp.Or(g.URL, HomeName))
-	if err != nil || (g.URL == "" && !g.IsHome) {
+	lacksURL := g.URL == "" && !g.IsHome
+	if err != nil || lacksURL {
 		return nil, fmt.Errorf("%q is not the URL of a Git repository on a server", helm.Redact(g.URL))
 	}
 	for _, url := range slices.Sorted(maps.Keys(s.Folders)) {
 		given, _ := git.ParseAddress(url)
-		if given.Same(address) || (g.IsHome && url == HomeName) {
+		givenForHome := g.IsHome && url == HomeName
+		if given.Same(address) || givenForHome {
 			return userFolder(paths.Real(s.Folders[url])), nil
 		}
 	}
@@ -116,7 +118,8 @@ var versionLike = regexp.MustCompile(`^v?\d+(\.\d+|$)|[*^~<>=]`)
 func (s *Set) fromCheckout(ctx context.Context, c *git.Checkout, address git.Address, g Git) (*Tree, error) {
 	asItLies := userFolder(c.Root)
 	usual := slices.Contains([]string{"", "HEAD", "main", "master"}, g.Revision) || strings.HasPrefix(g.Revision, "refs/heads/")
-	if usual && (g.Revision != "" || g.Range == "") {
+	onlyRange := g.Revision == "" && g.Range != ""
+	if usual && !onlyRange {
 		return asItLies, nil
 	}
 	refs, _ := do(s, "refs "+c.Root, func() (git.Refs, error) { return c.Refs(), nil })

@@ -50,7 +50,8 @@ func (t *Tracer) valuesIn(marked *Output, start, end int) []span {
 	for _, value := range within(marked.settings, marked.starts[marked.lineOf(start)], end) {
 		overlaps := value.start < end && value.end > start
 		emptyInside := value.start == value.end && value.start >= start
-		if (overlaps || emptyInside) && value.id < len(t.settings) {
+		inRange := overlaps || emptyInside
+		if inRange && value.id < len(t.settings) {
 			values = append(values, value)
 		}
 	}

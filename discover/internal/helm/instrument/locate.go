@@ -106,7 +106,8 @@ func (o *Output) Locate(number int, image string) []Piece {
 		return []Piece{whole}
 	}
 	// A folded or quoted scalar is reported at its first line.
-	for i := n; i < min(n+maxBlock, len(o.starts)) && (i == n || o.indent(i) < 0 || o.indent(i) > o.indent(n)); i++ {
+	inScalar := func(i int) bool { return i == n || o.indent(i) < 0 || o.indent(i) > o.indent(n) }
+	for i := n; i < min(n+maxBlock, len(o.starts)) && inScalar(i); i++ {
 		line := o.line(i)
 		at := find(line, image)
 		if len(at) == 0 {
@@ -140,15 +141,21 @@ func (o *Output) fields(n int, image string) []Piece {
 		return o.indent(i) == column && strings.HasPrefix(strings.TrimSpace(o.line(i)), "- ")
 	}
 	inBlock := func(i int) bool {
-		return i >= max(0, n-maxBlock) && i < min(len(o.starts), n+maxBlock) &&
-			!strings.HasPrefix(o.line(i), "---") && (o.indent(i) < 0 || o.indent(i) >= column)
+		inReach := i >= max(0, n-maxBlock) && i < min(len(o.starts), n+maxBlock)
+		if !inReach || strings.HasPrefix(o.line(i), "---") {
+			return false
+		}
+		return o.indent(i) < 0 || o.indent(i) >= column
 	}
 	first := n
 	for !startsItem(first) && inBlock(first-1) {
 		first--
 	}
 	var pieces []Piece
-	for i := first; inBlock(i) && (i == first || !startsItem(i)); i++ {
+	for i := first; inBlock(i); i++ {
+		if i > first && startsItem(i) {
+			break
+		}
 		at := imageField.FindStringSubmatchIndex(o.line(i))
 		if at == nil || o.indent(i) != column {
 			continue

@@ -114,7 +114,7 @@ func (s *source) operandEnd(at int) int {
 			depth++
 		case c == ')' && depth > 0:
 			depth--
-		case depth == 0 && (isSpace(c) || c == ')' || c == '|' || c == '}'):
+		case depth == 0 && endsOperand(c):
 			return at
 		}
 	}
@@ -205,3 +205,5 @@ func function(command *parse.CommandNode) string {
 	}
 	return ""
 }
+
+func endsOperand(c byte) bool { return isSpace(c) || c == ')' || c == '|' || c == '}' }

@@ -146,7 +146,8 @@ func putBack(result string, args []any) string {
 // that it called has. Short results of helpers, such as names, are left alone.
 func markLines(id int, inHelper bool, value any) any {
 	text, ok := value.(string)
-	if !ok || inHelper && !strings.Contains(text, "\n") && !strings.Contains(text, ": ") {
+	shortResult := inHelper && !strings.Contains(text, "\n") && !strings.Contains(text, ": ")
+	if !ok || shortResult {
 		return value
 	}
 	var marked strings.Builder

@@ -119,8 +119,10 @@ func (t *Tracer) markText(file string, s *source, node *parse.TextNode, inHelper
 	at := int(node.Pos)
 	for line := range strings.Lines(string(node.Text)) {
 		text := strings.TrimLeft(line, " \t\n")
-		keyed := strings.Contains(text, ": ") || (len(text) > 2 && strings.HasSuffix(text, ":\n"))
-		if text != "" && (!inHelper || keyed || at > int(node.Pos) || strings.HasPrefix(text, "- ")) {
+		opensBlock := len(text) > 2 && strings.HasSuffix(text, ":\n")
+		keyed := strings.Contains(text, ": ") || opensBlock
+		scrap := inHelper && !keyed && at == int(node.Pos) && !strings.HasPrefix(text, "- ")
+		if text != "" && !scrap {
 			t.sites = append(t.sites, site{place{file, s.line(at)}, len(text), keyed})
 			s.insert(at+len(line)-len(text), mark(lineMark, len(t.sites)-1))
 		}
@@ -156,7 +158,8 @@ func (t *Tracer) MarkValue(key string, value any, origin func(offset int) (Setti
 		if text == "0" || text == "false" {
 			return value
 		}
-		if !likely && (text == "true" || !t.inImage(text)) {
+		seenInImage := text != "true" && t.inImage(text)
+		if !likely && !seenInImage {
 			return value
 		}
 		// Small numbers are in most images by chance, so it takes more than that.
@@ -184,7 +187,8 @@ func (t *Tracer) markString(text string, likely bool, origin func(offset int) (S
 	}
 	templated := strings.Contains(text, "{{")
 	likelyWord := likely && !strings.ContainsAny(text, " \n")
-	if text != "" && !templated && (t.images[text] || likelyWord) {
+	wholeText := t.images[text] || likelyWord
+	if text != "" && !templated && wholeText {
 		add(0, len(text))
 		return s.String()
 	}
@@ -192,7 +196,8 @@ func (t *Tracer) markString(text string, likely bool, origin func(offset int) (S
 		word := text[at[0]:at[1]]
 		// In a block of YAML or a script, only whole images count, and pieces beside an action.
 		piece := word == strings.TrimSpace(text) || strings.HasSuffix(text[:at[0]], "}}") || strings.HasPrefix(text[at[1]:], "{{")
-		if t.images[word] || (piece && strings.Trim(word, ":/@-") != "" && t.inImage(word)) {
+		pieceOfImage := piece && strings.Trim(word, ":/@-") != "" && t.inImage(word)
+		if t.images[word] || pieceOfImage {
 			add(at[0], at[1])
 		}
 	}
