@@ -80,7 +80,8 @@ func (c *Client) read(ctx context.Context, im *Image, ref imageref.Ref, want fun
 	if err == nil {
 		loaded, err = oci.Open(ctx, repo, ref, root, oci.LoadOptions{Want: want})
 	}
-	if im.Err = err; err != nil {
+	im.Err = err
+	if err != nil {
 		return nil
 	}
 	im.MediaType, im.Annotations, im.Index = root.MediaType, root.Annotations, root.IsIndex()
@@ -135,7 +136,8 @@ func viewEntry(im *oci.Image, e oci.Entry) Entry {
 		Data: e.Kind != oci.KindImage, Attestation: e.Kind == oci.KindAttestation,
 	}
 	// An artifact keeps the platform under which a runtime would pull it.
-	if !view.Data || (e.Kind == oci.KindArtifact && e.Manifest != nil) {
+	pulledArtifact := e.Kind == oci.KindArtifact && e.Manifest != nil
+	if !view.Data || pulledArtifact {
 		view.Platform = im.Listed(e)
 	}
 	if view.Data {

@@ -66,7 +66,7 @@ func (r *repair) leader(others []*repair) (best *repair) {
 		nearby := other.ref.Repository() == r.ref.Repository()
 		exacter := nearby && best == nil && builds.Specificity(other.ref.Tag) > builds.Specificity(r.ref.Tag)
 		switch n := r.mended(w); {
-		case n == 0 || n < most || (n == most && !exacter):
+		case n == 0, n < most, n == most && !exacter:
 		case !nearby && other.image.Visibility == report.Private && r.image.Visibility != report.Private:
 			r.withheld = fmt.Sprintf("the repair of %s would mend it, but that image is private: name its builds with --from to publish them", other.ref)
 		default:
@@ -109,7 +109,10 @@ func follow(leader *repair) recipe {
 // the same index in another place or at another time, has lost them or their subjects.
 func lostOnlyIn(theirs, ours, repaired *oci.Image) []oci.Entry {
 	return slices.DeleteFunc(slices.Clone(ours.Entries), func(e oci.Entry) bool {
-		lost := slices.ContainsFunc(theirs.Entries, func(o oci.Entry) bool { return !o.Whole() && (o.Digest == e.Digest || o.Digest == e.Subject) })
+		lost := slices.ContainsFunc(theirs.Entries, func(o oci.Entry) bool {
+			itOrItsSubject := o.Digest == e.Digest || o.Digest == e.Subject
+			return itOrItsSubject && !o.Whole()
+		})
 		return !lost || !e.Whole() || repaired.Lists(e.Digest)
 	})
 }
@@ -129,7 +132,7 @@ func (p *Publisher) planAliases(ctx context.Context, plan *Plan, finder *builds.
 		})
 		if j < 0 {
 			leaders = append(leaders, c)
-		} else if c.Status == Planned && (leaders[j].Status != Planned || builds.Specificity(c.work.dest.Tag) > builds.Specificity(leaders[j].work.dest.Tag)) {
+		} else if leadsOver(c, leaders[j]) {
 			leaders[j] = c
 		}
 	}
@@ -219,4 +222,13 @@ func (p *Publisher) tagsOn(ctx context.Context, finder *builds.Finder, ref image
 		}
 	}
 	return found, cmp.Or(err, lookupErr)
+}
+
+// leadsOver reports whether c is a better leader than other: a planned change
+// is, and of two planned ones that with the more specific tag.
+func leadsOver(c, other *Change) bool {
+	if c.Status != Planned {
+		return false
+	}
+	return other.Status != Planned || builds.Specificity(c.work.dest.Tag) > builds.Specificity(other.work.dest.Tag)
 }

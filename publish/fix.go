@@ -73,7 +73,8 @@ func repairable(f report.Finding) bool {
 
 // unstartable reports whether f proves that a platform's image cannot start.
 func unstartable(f report.Finding) bool {
-	return f.Severity == report.Error && (f.Check == report.BinaryMismatch || f.Check == report.CannotStart)
+	aboutStart := f.Check == report.BinaryMismatch || f.Check == report.CannotStart
+	return aboutStart && f.Severity == report.Error
 }
 
 // Fix plans the repairs for the findings of r, and lists those that it cannot
@@ -155,10 +156,13 @@ func (r *repair) heldToPolicy(inner recipe) recipe {
 		d, err := inner(ctx, dest, old)
 		r.drafted = d
 		why := r.keyRejected()
-		if err == nil && why != "" && (old == nil || old.Root.Digest != d.image.Root.Digest) {
+		if err != nil || why == "" {
+			return d, err
+		}
+		if old == nil || old.Root.Digest != d.image.Root.Digest {
 			d.forced = append(slices.Clip(d.forced), why)
 		}
-		return d, err
+		return d, nil
 	}
 }
 
@@ -209,7 +213,9 @@ func (r *repair) unrepaired() []Unrepaired {
 func (r *repair) explain(f report.Finding) string {
 	var sentences []string
 	for _, p := range r.wanted() {
-		if why, ok := r.failed[p]; ok && (f.Platform == "" && f.Check == report.NotFound || platform.SameCPU(p, f.Platform)) {
+		wholeImage := f.Platform == "" && f.Check == report.NotFound
+		concerned := wholeImage || platform.SameCPU(p, f.Platform)
+		if why, ok := r.failed[p]; ok && concerned {
 			sentences = append(append(sentences, fmt.Sprintf("found no usable %s build of this release", p)), why...)
 		}
 	}

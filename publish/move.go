@@ -203,7 +203,8 @@ func (p *Publisher) planBackups(c *Change) {
 		return tag.String()
 	}
 	tag := keep(w.old.Root)
-	if slices.ContainsFunc(w.old.Entries, func(e oci.Entry) bool { return e.Lost() || (e.Damaged && w.old.Lone()) }) {
+	unkeepable := func(e oci.Entry) bool { return e.Lost() || (e.Damaged && w.old.Lone()) }
+	if slices.ContainsFunc(w.old.Entries, unkeepable) {
 		c.Notes = append(c.Notes, noBackup(w.was()))
 		for _, e := range w.old.Entries {
 			if e.Whole() && !w.image.Lists(e.Digest) {

@@ -26,7 +26,10 @@ func labelOf(e oci.Entry) builds.Label {
 // mislabelled reports whether the label of e is wrong, or is not its config's and
 // a finding faults it for that.
 func (r *repair) mislabelled(e oci.Entry) bool {
-	return edit.Wrong(e) || (labelOf(e).Differs() && r.blames(e.Listed(), report.PlatformMismatch, report.PlatformDuplicate))
+	if edit.Wrong(e) {
+		return true
+	}
+	return labelOf(e).Differs() && r.blames(e.Listed(), report.PlatformMismatch, report.PlatformDuplicate)
 }
 
 // relabel corrects the entries whose configs are right. It returns old itself if
@@ -41,7 +44,10 @@ func (r *repair) relabel(ctx context.Context, old *oci.Image) (im *oci.Image, no
 		labels[i] = labelOf(e)
 		hidden := slices.ContainsFunc(r.wanted(), func(p report.Platform) bool { return platform.Serves(e.Actual(), p) && !serves(old, p) })
 		blamed := r.blames(e.Listed(), report.PlatformMismatch, report.PlatformInvalid, report.PlatformDuplicate)
-		suspect := (hidden && labels[i].Differs()) || (r.mislabelled(e) && (hidden || blamed))
+		hidesPlatform := hidden && labels[i].Differs()
+		matters := hidden || blamed
+		wrongAndMatters := matters && r.mislabelled(e)
+		suspect := hidesPlatform || wrongAndMatters
 		if !suspect || !e.Whole() {
 			continue
 		}

@@ -60,7 +60,10 @@ func (r *repair) has(checks ...report.Check) bool {
 func (r *repair) wanted() []report.Platform {
 	return slices.DeleteFunc(slices.Clone(r.image.Required), func(p report.Platform) bool {
 		return !slices.ContainsFunc(r.findings, func(f report.Finding) bool {
-			return f.Check != report.UnportableFormat && f.Check != report.PlatformDuplicate && (f.Platform == "" || platform.SameCPU(f.Platform, p))
+			if f.Check == report.UnportableFormat || f.Check == report.PlatformDuplicate {
+				return false
+			}
+			return f.Platform == "" || platform.SameCPU(f.Platform, p)
 		})
 	})
 }
@@ -68,7 +71,11 @@ func (r *repair) wanted() []report.Platform {
 // serves reports whether a node of platform p would get a sound image from im.
 func serves(im *oci.Image, p report.Platform) bool {
 	return slices.ContainsFunc(im.Entries, func(e oci.Entry) bool {
-		return !edit.IsData(e) && e.Whole() && (im.Lone() || !edit.Wrong(e)) && platform.Serves(e.Target(), p)
+		if edit.IsData(e) || !e.Whole() {
+			return false
+		}
+		rightlyListed := im.Lone() || !edit.Wrong(e)
+		return rightlyListed && platform.Serves(e.Target(), p)
 	})
 }
 
@@ -106,7 +113,8 @@ func (r *repair) draft(ctx context.Context, dest imageref.Ref, old *oci.Image) (
 	if err != nil {
 		return draft{}, err
 	}
-	if len(builds) == 0 && base == old && (len(old.Inner) == 0 || !r.has(report.UnportableFormat)) {
+	needsFlattening := func() bool { return len(old.Inner) > 0 && r.has(report.UnportableFormat) }
+	if len(builds) == 0 && base == old && !needsFlattening() {
 		r.changed = false
 		return draft{image: old}, nil
 	}
@@ -209,7 +217,9 @@ func (r *repair) builds(ctx context.Context, dest imageref.Ref, old *oci.Image, 
 			im.Entries[i].From = from
 		}
 		im.Entries = slices.DeleteFunc(im.Entries, func(e oci.Entry) bool {
-			return e.Subject.String() != c.Entry.Digest && (e.Digest.String() != c.Entry.Digest || e.Target() != c.Entry.Target())
+			isChosen := e.Digest.String() == c.Entry.Digest && e.Target() == c.Entry.Target()
+			attestsChosen := e.Subject.String() == c.Entry.Digest
+			return !isChosen && !attestsChosen
 		})
 		if !slices.ContainsFunc(im.Entries, func(e oci.Entry) bool { return !edit.IsData(e) && e.Whole() }) {
 			return "has lost a layer", nil
@@ -237,12 +247,21 @@ func (r *repair) builds(ctx context.Context, dest imageref.Ref, old *oci.Image, 
 func (r *repair) makeWay(base *oci.Image, builds []*oci.Image) *oci.Image {
 	entries := slices.DeleteFunc(slices.Clone(base.Entries), func(e oci.Entry) bool {
 		listed := base.Listed(e)
-		if base.Lone() || !r.blames(listed, report.PlatformMismatch, report.PlatformInvalid) || slices.Contains(r.working, e.Digest) || !edit.Wrong(e) && !platform.Impossible(listed) {
+		if base.Lone() || slices.Contains(r.working, e.Digest) {
+			return false
+		}
+		blamed := r.blames(listed, report.PlatformMismatch, report.PlatformInvalid)
+		wrong := edit.Wrong(e) || platform.Impossible(listed)
+		if !blamed || !wrong {
 			return false
 		}
 		return slices.ContainsFunc(builds, func(build *oci.Image) bool {
 			return slices.ContainsFunc(build.Entries, func(b oci.Entry) bool {
-				return !edit.IsData(b) && (platform.Serves(b.Target(), listed) || platform.Impossible(listed) && platform.SameCPU(b.Target(), listed))
+				if edit.IsData(b) {
+					return false
+				}
+				meant := platform.Impossible(listed) && platform.SameCPU(b.Target(), listed)
+				return meant || platform.Serves(b.Target(), listed)
 			})
 		})
 	})
@@ -269,7 +288,13 @@ func (r *repair) mends(f report.Finding, w *work) bool {
 	}
 	faulty := slices.ContainsFunc(w.image.Entries, func(e oci.Entry) bool {
 		listed := w.image.Listed(e)
-		return !edit.IsData(e) && listed == f.Platform && (!e.Whole() || listed == "" || platform.Impossible(listed) || !w.image.Lone() && r.mislabelled(e))
+		if edit.IsData(e) || listed != f.Platform {
+			return false
+		}
+		if !e.Whole() || listed == "" || platform.Impossible(listed) {
+			return true
+		}
+		return !w.image.Lone() && r.mislabelled(e)
 	})
 	return !faulty && !slices.ContainsFunc(r.wanted(), func(p report.Platform) bool { return platform.SameCPU(p, f.Platform) && !serves(w.image, p) })
 }

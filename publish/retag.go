@@ -61,7 +61,8 @@ func (p *Publisher) promotion(ctx context.Context, image Promotion) (Change, err
 		return Change{}, fmt.Errorf("%w: the source %q: %w", ErrInvalid, image.Source, err)
 	}
 	dest, err := imageref.Parse(image.Dest)
-	if err != nil || !imageref.HasVersion(image.Dest) || (dest.Tag != "" && dest.Digest != "") {
+	tagAndDigest := dest.Tag != "" && dest.Digest != ""
+	if err != nil || !imageref.HasVersion(image.Dest) || tagAndDigest {
 		return Change{}, fmt.Errorf("%w: the destination %q needs a repository, and either a tag or a digest", ErrInvalid, image.Dest)
 	}
 	r, err := p.copyOf(ctx, source)

@@ -90,7 +90,10 @@ func (f *Finder) versionOf(ctx context.Context, ref imageref.Ref, image *inspect
 			return r.tag, true
 		}
 		// Opening a tag costs a pull, so only those that could have a build are.
-		if tried == olderTried || (len(f.Templates) == 0 && !listed.hasAny(tagsFor(ref.WithTag(r.tag), want))) {
+		if tried == olderTried {
+			continue
+		}
+		if len(f.Templates) == 0 && !listed.hasAny(tagsFor(ref.WithTag(r.tag), want)) {
 			continue
 		}
 		tried++

@@ -76,7 +76,8 @@ func taken(entries []Label, required []report.Platform, correct []int, i int) bo
 		if j == i || other.Lost || other.slot(corrected) != e.slot(true) {
 			continue
 		}
-		if other.Digest != e.Digest || (claimsRequired && !corrected) {
+		losesRequired := claimsRequired && !corrected
+		if other.Digest != e.Digest || losesRequired {
 			return true
 		}
 	}
@@ -97,7 +98,8 @@ func CanRelabel(im *inspect.Image, e *inspect.Entry, required []report.Platform)
 		if c := other.Config; c != nil {
 			label.Actual, label.ActualOSVersion, label.ActualVariant = c.Platform, c.OSVersion, c.Variant
 		}
-		if label.Mislabelled() || label.Unlabelled() || (label.Differs() && other.Platform == e.Platform) || platform.Impossible(label.Listed) {
+		differingRival := label.Differs() && other.Platform == e.Platform
+		if label.Mislabelled() || label.Unlabelled() || differingRival || platform.Impossible(label.Listed) {
 			suspects = append(suspects, i)
 		}
 		entries[i] = label

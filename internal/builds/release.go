@@ -119,7 +119,8 @@ func (f *Finder) Near(ctx context.Context, ref imageref.Ref) []string {
 			best, distance = tag, d
 		}
 	}
-	if best != "" && !slices.Contains(near, best) && (len(near) == 0 || !versionTag.MatchString(best) || strings.HasPrefix(best, ref.Tag)) {
+	worthOffering := len(near) == 0 || !versionTag.MatchString(best) || strings.HasPrefix(best, ref.Tag)
+	if best != "" && worthOffering && !slices.Contains(near, best) {
 		near = slices.Insert(near, 0, best)
 	}
 	if len(near) == 0 && len(tags) <= 3 {

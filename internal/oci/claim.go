@@ -58,7 +58,8 @@ func Select(n int, claim func(i int) Claim, p report.Platform) int {
 			continue
 		}
 		higher := !platform.Serves(c.Target(), best.Target())
-		if chosen < 0 || higher || (best.Listed == "" && c.Listed != "") {
+		firstLabelled := best.Listed == "" && c.Listed != ""
+		if chosen < 0 || higher || firstLabelled {
 			chosen, best = i, c
 		}
 	}

@@ -47,7 +47,8 @@ func parseRewriteTarget(to string) (string, error) {
 func checkPrefix(prefix string) error {
 	_, asFolder := imageref.Parse(prefix + "/name")
 	_, asName := imageref.Parse(prefix)
-	if !imageref.HasRegistry(prefix+"/") || (asFolder != nil && asName != nil) {
+	parses := asFolder == nil || asName == nil
+	if !imageref.HasRegistry(prefix+"/") || !parses {
 		return fmt.Errorf("%q is not a registry or the start of a full name, such as docker.io/library", prefix)
 	}
 	return nil

@@ -141,7 +141,8 @@ func (r *Repository) listLayout(ctx context.Context) error {
 	}
 	for _, e := range r.entries {
 		isSignature := slices.ContainsFunc(e.names, func(name string) bool { return strings.HasPrefix(tagOf(name), "sha256-") })
-		e.part = isSignature || (parts[e.digest] && len(e.names) == 0)
+		unnamedPart := parts[e.digest] && len(e.names) == 0
+		e.part = isSignature || unnamedPart
 	}
 	return nil
 }

@@ -69,8 +69,11 @@ func (r *Repository) images() []*entry {
 
 // single reports whether entries are one image, under however many names.
 func single(entries []*entry) bool {
-	return len(entries) == 1 || len(entries) > 1 && entries[0].digest != "" &&
-		!slices.ContainsFunc(entries, func(e *entry) bool { return e.digest != entries[0].digest })
+	if len(entries) < 2 {
+		return len(entries) == 1
+	}
+	first := entries[0].digest
+	return first != "" && !slices.ContainsFunc(entries, func(e *entry) bool { return e.digest != first })
 }
 
 // find returns the entry with a name or, for "", the only image.

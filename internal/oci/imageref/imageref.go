@@ -96,7 +96,8 @@ func CutPrefix(name, prefix string) (rest string, ok bool) {
 		return rest, ok
 	}
 	// After a bare host a colon starts a port, which makes it another registry.
-	return rest, strings.Contains(prefix, "/") && (rest[0] == ':' || rest[0] == '@')
+	startsVersion := rest[0] == ':' || rest[0] == '@'
+	return rest, startsVersion && strings.Contains(prefix, "/")
 }
 
 // NamedLikeOLM reports whether the name suggests an OLM bundle or catalog. Only

@@ -86,10 +86,12 @@ func redirected(req *http.Request, resp *http.Response) (*http.Request, error) {
 	if err := mayLead(req.URL, to); err != nil {
 		return nil, err
 	}
-	same := sameHost(req.URL, to) && (to.Scheme == req.URL.Scheme || to.Scheme == "https")
+	safeScheme := to.Scheme == req.URL.Scheme || to.Scheme == "https"
+	same := sameHost(req.URL, to) && safeScheme
 	// A form holds a refresh token, which must stay with the host it was meant for.
 	isForm := req.Header.Get("Content-Type") == formType
-	if !rewindable(req) || (isForm && !same) {
+	leaksToken := isForm && !same
+	if !rewindable(req) || leaksToken {
 		return nil, faultf("%s redirected a %s request, which cannot be sent again", req.URL.Host, req.Method).
 			final("Use the address of the registry that it redirects to.")
 	}
@@ -109,7 +111,8 @@ func mayLead(from, to *url.URL) error {
 	toLoopback := isLoopback(to.Host) && !isLoopback(from.Host)
 	local := addr.IsLinkLocalUnicast() || addr.IsUnspecified() || toLoopback
 	web := to.Scheme == "https" || to.Scheme == "http"
-	if !web || (local && to.Host != from.Host) {
+	toOtherLocalHost := local && to.Host != from.Host
+	if !web || toOtherLocalHost {
 		return faultf("%s points to %s://%s, which is not followed", from.Host, to.Scheme, to.Host).
 			final("Check the registry's external address in its configuration.")
 	}

@@ -118,13 +118,15 @@ func (h *host) route(req *http.Request) (route, bool) {
 func (t *Transport) withCredential(req *http.Request, h *host, r route, cred credential) (*http.Response, error) {
 	anonymous := t.session(h, credential{}, h.challenge.Load())
 	_, knownPublic := h.anonymous.Load(r.repository)
-	if cred == (credential{}) || (knownPublic && isPlainRead(req)) {
+	publicRead := knownPublic && isPlainRead(req)
+	if cred == (credential{}) || publicRead {
 		return anonymous.do(req, r)
 	}
 	resp, err := t.session(h, cred, h.challenge.Load()).do(req, r)
 	refused := err == nil && isRefusal(resp)
 	f, failed := errors.AsType[*Fault](err)
-	accountAtFault := refused || (failed && (f.token || f.throttled))
+	tokenOrQuota := failed && (f.token || f.throttled)
+	accountAtFault := refused || tokenOrQuota
 	if !accountAtFault || !isPlainRead(req) {
 		return resp, err
 	}

@@ -88,7 +88,8 @@ func vetPage(resp *http.Response, body []byte) *Fault {
 }
 
 func isPage(resp *http.Response, body []byte) bool {
-	return (isLabelledHTML(resp) || looksLikeHTML(body)) && !json.Valid(body)
+	seemsHTML := isLabelledHTML(resp) || looksLikeHTML(body)
+	return seemsHTML && !json.Valid(body)
 }
 
 func looksLikeHTML(body []byte) bool {

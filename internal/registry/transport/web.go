@@ -35,7 +35,8 @@ func (t *Transport) web(req *http.Request) (*http.Response, error) {
 		return t.send(req, nil)
 	}
 	atSite := req.URL.Scheme == login.Site.Scheme && strings.EqualFold(req.URL.Host, login.Site.Host)
-	if login.Username != "" && (atSite || login.AnyHost) && req.Header.Get("Authorization") == "" {
+	mayGetLogin := atSite || login.AnyHost
+	if login.Username != "" && mayGetLogin && req.Header.Get("Authorization") == "" {
 		req = req.Clone(req.Context())
 		req.SetBasicAuth(login.Username, login.Password)
 	}

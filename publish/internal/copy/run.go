@@ -122,7 +122,8 @@ func (r run) transfer(ctx context.Context, blob item, holder imageref.Ref) error
 		// a slot at a host that the two may share.
 		open := func() (io.ReadCloser, error) {
 			source, err := r.Source(blob.from).Blob(ctx, blob.Digest)
-			if body.sourceErr = err; err == nil {
+			body.sourceErr = err
+			if err == nil {
 				body.source = source
 			}
 			return body, err
@@ -166,7 +167,8 @@ func worthRetrying(err error, attempt int, started bool) bool {
 		return false
 	}
 	if answer := registry.Refusal(err); answer != nil {
-		return attempt == 1 && (answer.Status == http.StatusUnauthorized || answer.Status == http.StatusNotFound)
+		mayBeTransient := answer.Status == http.StatusUnauthorized || answer.Status == http.StatusNotFound
+		return attempt == 1 && mayBeTransient
 	}
 	return started || attempt == 1
 }

@@ -45,7 +45,10 @@ func Rivals(entries []oci.Entry, e oci.Entry) (rivals []oci.Entry) {
 // platform or an impossible one.
 func Wrong(e oci.Entry) bool {
 	c := e.Claim()
-	return c.Actual != "" && (c.Unlabelled() || c.Mislabelled() || platform.Impossible(c.Listed))
+	if c.Actual == "" {
+		return false
+	}
+	return c.Unlabelled() || c.Mislabelled() || platform.Impossible(c.Listed)
 }
 
 // Labelled returns the entry with what it lacks, or has wrong, taken from its
@@ -120,7 +123,10 @@ func same(e, other oci.Entry) bool {
 	if e.Digest != other.Digest {
 		return false
 	}
-	return IsData(e) || (!Wrong(e) && Slot(Labelled(e)) == Slot(Labelled(other)))
+	if IsData(e) {
+		return true
+	}
+	return !Wrong(e) && Slot(Labelled(e)) == Slot(Labelled(other))
 }
 
 // offers reports whether one of entries makes the same offer as e.

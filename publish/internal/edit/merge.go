@@ -52,7 +52,8 @@ func Merge(base *oci.Image, sources ...*oci.Image) (Merged, error) {
 		twin := slices.IndexFunc(incoming, func(other oci.Entry) bool { return same(e, other) })
 		switch {
 		case twin >= 0:
-			if found := incoming[twin]; !e.Whole() {
+			if !e.Whole() {
+				found := incoming[twin]
 				e.From, e.Manifest, e.Config, e.Err, e.Damaged = found.From, found.Manifest, found.Config, nil, false
 			}
 			entries = append(entries, e)
@@ -137,8 +138,12 @@ func origin(e oci.Entry) string {
 // goes only with the image that it is a copy of.
 func displaces(incoming, kept []oci.Entry, e oci.Entry) bool {
 	return !IsData(e) && slices.ContainsFunc(incoming, func(rival oci.Entry) bool {
-		competes := Slot(rival) == Slot(e) || (!Wrong(e) && Slot(rival) == Slot(Labelled(e)))
-		return !IsData(rival) && competes && (isZstd(rival) == isZstd(e) || !lists(kept, rival.Digest))
+		sameOnceLabelled := !Wrong(e) && Slot(rival) == Slot(Labelled(e))
+		competes := Slot(rival) == Slot(e) || sameOnceLabelled
+		if IsData(rival) || !competes {
+			return false
+		}
+		return isZstd(rival) == isZstd(e) || !lists(kept, rival.Digest)
 	})
 }
 
@@ -185,8 +190,11 @@ func mergeAnnotations(base *oci.Image, sources []*oci.Image) map[string]string {
 	}
 	maps.DeleteFunc(merged, func(key, _ string) bool {
 		_, own := base.Root.Annotations[key]
+		if disputed[key] && !own {
+			return true
+		}
 		// These are true of one name or one platform only.
-		return (disputed[key] && !own) || key == ocispec.AnnotationRefName || strings.HasPrefix(key, "org.opencontainers.image.base.")
+		return key == ocispec.AnnotationRefName || strings.HasPrefix(key, "org.opencontainers.image.base.")
 	})
 	if !base.Lone() {
 		maps.Copy(merged, base.Root.Annotations)
@@ -199,7 +207,8 @@ func mergeAnnotations(base *oci.Image, sources []*oci.Image) map[string]string {
 func family(base *oci.Image, annotations map[string]string, entries []oci.Entry) string {
 	allDocker := !slices.ContainsFunc(entries, func(e oci.Entry) bool { return e.MediaType != oci.DockerManifest })
 	plainNew := base.Lone() && len(annotations) == 0
-	if allDocker && (base.Root.MediaType == oci.DockerList || plainNew) {
+	mayBeDockerList := base.Root.MediaType == oci.DockerList || plainNew
+	if allDocker && mayBeDockerList {
 		return oci.DockerList
 	}
 	return ocispec.MediaTypeImageIndex

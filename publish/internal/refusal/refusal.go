@@ -37,7 +37,10 @@ func because(cause error, format string, args ...any) error {
 // that it names is gone.
 func Incomplete(err error) bool {
 	answer := registry.Refusal(err)
-	return answer != nil && (answer.Status == http.StatusBadRequest || answer.Status == http.StatusNotFound)
+	if answer == nil {
+		return false
+	}
+	return answer.Status == http.StatusBadRequest || answer.Status == http.StatusNotFound
 }
 
 // Read explains why ref could not be read.
