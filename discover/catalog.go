@@ -169,7 +169,8 @@ func (f *finder) bundleObject(data *yaml.Node, owner report.Origin) (refs []Refe
 		}
 	}
 	for i := range refs {
-		if refs[i].Origin.Line = data.Line; refs[i].Workload != nil {
+		refs[i].Origin.Line = data.Line
+		if refs[i].Workload != nil {
 			refs[i].Workload.Origin.Line = data.Line
 		}
 	}

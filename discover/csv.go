@@ -124,7 +124,8 @@ func (f *finder) examples(value *yaml.Node, asText []Reference) []Reference {
 			if value.Style&yaml.LiteralStyle == 0 {
 				ref.Origin.Line = 0
 			}
-			if ref.Origin.Line += value.Line; ref.Err == nil {
+			ref.Origin.Line += value.Line
+			if ref.Err == nil {
 				refs = append(refs, ref)
 			}
 		}

@@ -108,7 +108,9 @@ func filledInLater(text string) bool {
 func (s *scanner) volumes(list, pod *yaml.Node, at place) {
 	for _, volume := range list.Content {
 		image := document.Get(volume, "image", "reference")
-		if text := document.String(image); text != "" && (s.known.Pods[pod] || parses(text)) {
+		text := document.String(image)
+		isImage := s.known.Pods[pod] || parses(text)
+		if text != "" && isImage {
 			weak := !s.known.Pods[pod] && !versioned(text)
 			s.emit(at, Mention{Text: text, Line: image.Line, Field: "volumes." + document.String(volume, "name"), Pod: pod, Weak: weak})
 		} else {

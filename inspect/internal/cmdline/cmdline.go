@@ -184,7 +184,8 @@ func unwrapSu(args []string) *Call {
 		if !ok {
 			return nil
 		}
-		switch args = rest; option {
+		args = rest
+		switch option {
 		case "-", "-l", "--login":
 			shell = append(shell, "-l")
 		case "-c", "--command":

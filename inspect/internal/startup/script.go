@@ -194,7 +194,7 @@ func (t *tracer) checkCmd(process Process) {
 	c := &tracer{trace: t.trace, Process: process}
 	c.run(&start{argv: t.Cmd, role: Command})
 	// CMD may as well be a word that the script gives a meaning to, or a file for it to read.
-	found := len(c.Steps) > 0 && (c.Steps[0].Program != nil || c.Steps[0].Script)
+	found := len(c.Steps) > 0 && c.Steps[0].isRunnable()
 	switch {
 	case !c.Failed():
 		t.adopt(c.Steps)
@@ -299,3 +299,5 @@ func (t *tracer) reap(c *tracer) shell.Outcome {
 	o.Lost, o.Vital = c.Unknown, t.isCmd(c.program)
 	return o
 }
+
+func (s Step) isRunnable() bool { return s.Program != nil || s.Script }

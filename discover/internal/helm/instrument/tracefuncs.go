@@ -70,7 +70,8 @@ func bothWays(function reflect.Value) any {
 	return reflect.MakeFunc(function.Type(), func(args []reflect.Value) []reflect.Value {
 		bare, marked := make([]reflect.Value, len(args)), []any(nil)
 		for i, arg := range args {
-			if bare[i] = arg; hasMarks(arg.Interface()) {
+			bare[i] = arg
+			if hasMarks(arg.Interface()) {
 				bare[i], marked = reflect.ValueOf(plain(arg.Interface())), append(marked, arg.Interface())
 			}
 		}
