@@ -8,11 +8,13 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
+	"github.com/opencontainers/go-digest"
 
 	elftest "github.com/archcheck/archcheck/internal/testing/elf"
 	testregistry "github.com/archcheck/archcheck/internal/testing/registry"
@@ -38,14 +40,7 @@ func BenchmarkDeep(b *testing.B) {
 		b.Run(shape.name, func(b *testing.B) {
 			s := newSandbox(b)
 			repo := s.registry().Repo("acme/big")
-			image := testregistry.Image{Tag: "1", Platform: "linux/amd64"}
-			for i := range shape.layers {
-				r, w := io.Pipe()
-				go func() { w.CloseWithError(shape.writeLayer(w, i)) }()
-				blob := repo.BlobFrom("application/vnd.oci.image.layer.v1.tar+"+shape.compression, r)
-				image.Layers = append(image.Layers, testregistry.Layer{Blob: &blob})
-			}
-			repo.Image(image)
+			shape.publish(repo)
 			for _, command := range [][]string{
 				{"archcheck", "verify", "--deep", "--no-cache", "--platforms=linux/amd64", repo.Ref("1")},
 				{"crane", "export", repo.Ref("1"), "-"},
@@ -77,9 +72,23 @@ func measure(b *testing.B, s *sandbox, command []string) (peak float64) {
 	return peak
 }
 
-// writeLayer fills the files with archcheck's own binary, over and over, so
-// that they compress as real ones do.
-func (shape imageShape) writeLayer(w io.WriteCloser, index int) error {
+// publish stores the image under the tag 1.
+func (shape imageShape) publish(repo *testregistry.Repo) {
+	mediaType := strings.TrimSuffix("application/vnd.oci.image.layer.v1.tar+"+shape.compression, "+")
+	image := testregistry.Image{Tag: "1", Platform: "linux/amd64"}
+	for i := range shape.layers {
+		r, w := io.Pipe()
+		diffID := digest.SHA256.Digester()
+		go func() { w.CloseWithError(shape.writeLayer(w, diffID.Hash(), i)) }()
+		blob := repo.BlobFrom(mediaType, r)
+		image.Layers = append(image.Layers, testregistry.Layer{Blob: &blob, DiffID: diffID.Digest()})
+	}
+	repo.Image(image)
+}
+
+// writeLayer writes a layer to w, and its uncompressed bytes to plain. It fills the
+// files with archcheck's own binary, over and over, so that they compress as real ones do.
+func (shape imageShape) writeLayer(w io.WriteCloser, plain io.Writer, index int) error {
 	filler, err := os.Open(binary)
 	if err != nil {
 		return err
@@ -97,7 +106,7 @@ func (shape imageShape) writeLayer(w io.WriteCloser, index int) error {
 	if err != nil {
 		return err
 	}
-	archive, buffer := tar.NewWriter(packed), make([]byte, 64<<10)
+	archive, buffer := tar.NewWriter(io.MultiWriter(plain, packed)), make([]byte, 64<<10)
 	add := func(name string, head []byte, size int64) error {
 		if err := archive.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: size}); err != nil {
 			return err

@@ -3,12 +3,9 @@
 package e2e
 
 import (
-	"io"
 	"os"
 	"strings"
 	"testing"
-
-	testregistry "github.com/archcheck/archcheck/internal/testing/registry"
 )
 
 // BenchmarkArchive verifies archives of 2 GB that skopeo wrote, with no cache. The
@@ -17,14 +14,7 @@ func BenchmarkArchive(b *testing.B) {
 	const limitMB = 200
 	s := newSandbox(b)
 	repo := s.registry().Repo("acme/big")
-	shape := imageShape{layers: 4, files: 1600, fileSize: 250_000, programSize: 100e6}
-	image := testregistry.Image{Tag: "1", Platform: "linux/amd64"}
-	for i := range shape.layers {
-		r, w := io.Pipe()
-		go func() { w.CloseWithError(shape.writeLayer(w, i)) }()
-		image.Layers = append(image.Layers, testregistry.Layer{Blob: new(repo.BlobFrom("application/vnd.oci.image.layer.v1.tar", r))})
-	}
-	repo.Image(image)
+	imageShape{layers: 4, files: 1600, fileSize: 250_000, programSize: 100e6}.publish(repo)
 	for _, form := range []string{"oci-archive", "docker-archive"} {
 		archive := form + ":big.tar"
 		s.skopeoCopy("--dest-oci-accept-uncompressed-layers", "docker://"+repo.Ref("1"), archive)

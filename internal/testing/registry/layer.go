@@ -21,8 +21,9 @@ type Layer struct {
 	Files []File
 	// Tar is an archive that is not yet compressed.
 	Tar []byte
-	// Blob is listed as it is. Its digest also stands in for the diff ID.
-	Blob *Descriptor
+	// Blob is listed as it is, with DiffID or else its own digest as the diff ID.
+	Blob   *Descriptor
+	DiffID digest.Digest
 	// MediaType defaults to the manifest's own kind of gzip. Its ending, gzip or
 	// zstd or neither, picks the compression.
 	MediaType string
@@ -98,7 +99,7 @@ var (
 
 func (r *Repo) layer(layer Layer, mediaType string) (blob Descriptor, diffID digest.Digest) {
 	if layer.Blob != nil {
-		return *layer.Blob, layer.Blob.Digest
+		return *layer.Blob, cmp.Or(layer.DiffID, layer.Blob.Digest)
 	}
 	data := layer.Tar
 	if data == nil {
