@@ -15,6 +15,7 @@ const (
 	urgent                // it goes to the head of the queue, where its fresh token will not expire
 	resuming              // it waits for no slot: the upload that the download feeds may hold the last one
 	forwarded             // another registry redirected it here
+	guess                 // see ForGuess
 )
 
 func (m mark) on(ctx context.Context) context.Context { return context.WithValue(ctx, m, true) }
@@ -30,6 +31,10 @@ func AsDocument(ctx context.Context) context.Context { return document.on(ctx) }
 // must not use it, since on Quay asking for that scope creates the repository:
 // https://github.com/quay/quay/blob/master/endpoints/v2/v2auth.py
 func ForWriting(ctx context.Context) context.Context { return writing.on(ctx) }
+
+// ForGuess marks reads that no verdict rests on. A host that has answered nothing in
+// this run gets only two attempts for them, since a firewall may keep it out of reach.
+func ForGuess(ctx context.Context) context.Context { return guess.on(ctx) }
 
 // Dialer opens a connection.
 type Dialer func(ctx context.Context, network, address string) (net.Conn, error)

@@ -90,6 +90,27 @@ func TestDeadHostIsWaitedForOnce(t *testing.T) {
 	}
 }
 
+func TestGuessWaitsOnlyForAHostThatHasAnswered(t *testing.T) {
+	for _, answered := range []bool{false, true} {
+		onFakeClock(t, fmt.Sprint(answered), func(t *testing.T) {
+			reg := newRegistry(t, testregistry.Options{})
+			reg.Repo("app").Release("1")
+			tr, address := newTransport(t, Options{}, nil).User(), reg.URL+"/v2/app/manifests/1"
+			if answered {
+				_, _, _ = get(t.Context(), tr, address)
+			}
+			reg.SetFault(testregistry.Fail("/v2/", guessAttempts+2, testregistry.Status(503)))
+			if status, _, err := get(ForGuess(t.Context()), tr, address); (status == http.StatusOK) != answered {
+				t.Errorf("the guess gave %d, %v", status, err)
+			}
+			// The host is not given up for other requests.
+			if status, _, err := get(t.Context(), tr, address); status != http.StatusOK {
+				t.Errorf("a later read gave %d, %v", status, err)
+			}
+		})
+	}
+}
+
 func TestWindowFollowsTheHost(t *testing.T) {
 	for name, tc := range map[string]struct{ given, capacity, least, most int }{
 		"keeps up": {0, 1000, maxConcurrency, maxConcurrency},

@@ -14,6 +14,8 @@ const (
 	// longAttempts is for 429s and withdrawn tokens, where the first attempts only
 	// find the host's pace.
 	longAttempts = 12
+	// guessAttempts is for the requests of [ForGuess].
+	guessAttempts = 2
 	// longestWait is the longest Retry-After that is worth waiting for.
 	longestWait = 2 * time.Minute
 	// calmSpell is how long without a 429 ends a run of them.
@@ -85,6 +87,10 @@ func (h *host) retry(ctx context.Context, attempt func(timeout time.Duration) (*
 			if h.answers.Load() == answers && !f.throttled {
 				h.down.Store(new(*f))
 			}
+			return nil, f
+		}
+		if guess.in(ctx) && failed.all == guessAttempts && h.answers.Load() == 0 {
+			f.permanent = true
 			return nil, f
 		}
 		if down := h.down.Load(); down != nil && failed.all == 1 {

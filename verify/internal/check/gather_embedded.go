@@ -15,6 +15,7 @@ import (
 	"github.com/archcheck/archcheck/internal/oci/imageref"
 	"github.com/archcheck/archcheck/internal/phrase"
 	"github.com/archcheck/archcheck/internal/registry"
+	"github.com/archcheck/archcheck/internal/registry/transport"
 	"github.com/archcheck/archcheck/internal/remedy"
 	"github.com/archcheck/archcheck/report"
 )
@@ -44,7 +45,7 @@ func (r *Run) embedded(ctx context.Context, subjects []*subject) *discover.Resul
 	names, errs := make([]string, len(texts)), make([]error, len(texts))
 	var wg sync.WaitGroup
 	for i, text := range texts {
-		wg.Go(func() { names[i], errs[i] = r.confirm(ctx, text) })
+		wg.Go(func() { names[i], errs[i] = r.confirm(transport.ForGuess(ctx), text) })
 	}
 	wg.Wait()
 
