@@ -38,13 +38,13 @@ func (e Entry) Obstacles() []Obstacle {
 		})
 	}
 	// Docker pulls these, and containerd does not: https://github.com/containerd/containerd/issues/2401
-	if s := e.manifestSize; s.actual != s.listed {
+	if s := e.wrongManifestSize; s != nil {
 		obstacles = append(obstacles, Obstacle{
 			Check: report.LayerMismatch, Remedy: "The image needs no new build. Write the index again: `archcheck assemble NAME --tag NAME` corrects its sizes.",
 			Message: fmt.Sprintf("the index gives the wrong size for its %s manifest, which has %d bytes, not %d", e.Target(), s.actual, s.listed),
 		})
 	}
-	if s := e.configSize; s.actual != s.listed {
+	if s := e.wrongConfigSize; s != nil {
 		obstacles = append(obstacles, Obstacle{
 			Check: report.LayerMismatch, Remedy: rebuildLayers,
 			Message: fmt.Sprintf("the manifest of its %s image gives the wrong size for the config, which has %d bytes, not %d", e.Target(), s.actual, s.listed),

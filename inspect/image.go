@@ -72,8 +72,8 @@ type Entry struct {
 	// bytes. Those of a registry are looked for only by [Client.Contents].
 	Missing []Layer
 
-	// These compare the manifest and the config with their descriptors.
-	manifestSize, configSize size
+	// These are set if the manifest or the config differs from its descriptor.
+	wrongManifestSize, wrongConfigSize *size
 }
 
 // size is the length of a blob, and what its descriptor says.

@@ -146,16 +146,18 @@ func viewEntry(im *oci.Image, e oci.Entry) Entry {
 	if view.Platform != "" {
 		view.OSVersion = e.Claim().OSVersion()
 	}
+	if e.Missized() {
+		view.wrongManifestSize = &size{e.Size, e.ListedSize}
+	}
 	if e.Manifest != nil {
-		view.manifestSize = size{e.Size, e.ListedSize}
 		view.Layers = make([]Layer, len(e.Manifest.Layers))
 		for i, l := range e.Manifest.Layers {
 			view.Layers[i] = Layer{Digest: l.Digest.String(), MediaType: l.MediaType, Size: l.Size, Foreign: oci.Foreign(l)}
 		}
 	}
 	if c := e.Config; c != nil {
-		if listed := e.Manifest.Config; listed != nil {
-			view.configSize = size{c.Size, listed.Size}
+		if listed := e.Manifest.Config; listed != nil && listed.Size != c.Size {
+			view.wrongConfigSize = &size{c.Size, listed.Size}
 		}
 		p := c.Process
 		view.Config = &Config{

@@ -28,8 +28,10 @@ func (r *Resolver) Add(o *Object) {
 	if r.objects == nil {
 		r.objects, r.clusters = map[objectKey][]*Object{}, map[string]bool{}
 	}
-	if o.IsRelease() && clusterFolder(o) != "" {
-		r.clusters[clusterFolder(o)] = true
+	if o.IsRelease() {
+		if folder := clusterFolder(o); folder != "" {
+			r.clusters[folder] = true
+		}
 	}
 	keys := []objectKey{{o.kind, o.Name}}
 	switch o.kind {

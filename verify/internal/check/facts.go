@@ -160,10 +160,7 @@ func (s *subject) binds(u *use, platforms ...report.Platform) bool {
 // another check keep quiet about the same cause.
 func (s *subject) enforces(check report.Check) bool {
 	severity, _, _ := s.run.severity(check, s.name, "")
-	if severity == report.Warning {
-		return s.run.FailOn == report.Warning
-	}
-	return severity == report.Error
+	return report.Finding{Check: check, Severity: severity}.Fails(s.run.FailOn)
 }
 
 // asked returns the reference that the registry was asked for, which is the one
